@@ -1,29 +1,26 @@
-import type { IncomingMessage } from "node:http";
-import { Agent, request as httpsRequest } from "node:https";
 import { pipeline, type Readable } from "node:stream";
-import { createSecureContext } from "node:tls";
 import { createGunzip } from "node:zlib";
 import { SECOND } from "../runtime/clock.ts";
-import { RequestGate } from "./request-gate.ts";
+import { type Incoming, NoAnswer, type Outgoing } from "./https/messages.ts";
+import { Pool, type Server } from "./https/pool.ts";
+import { RequestGate } from "./https/request-gate.ts";
 import type { ApiRequest, ApiResponse, Transport, WatchEvent, WatchStream } from "./transport.ts";
 import { watchStreamParser } from "./watch-stream.ts";
 
-/** Certificates and keys are PEM. */
-export interface Access {
-  server: string;
-  serverName?: string;
-  ca?: string;
-  cert?: string;
-  key?: string;
+export interface Access extends Server {
   token(): Promise<string | undefined>;
 }
 
 interface Connection {
   access: Access;
-  agent: Agent;
+  pool: Pool;
   loadedAt: number;
 }
 
+const FEW_AT_ONCE = 12;
+/** A full node's, where they need no connection each. The API server's default queues hold 300 for one user. */
+const EVICTIONS_AT_ONCE = 128;
+const OVER = "The invocation is over";
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 const RELOAD_AFTER_FAILURE_MS = 5 * SECOND;
 const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -32,9 +29,12 @@ const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.
 export class HttpsTransport implements Transport {
   private readonly load: () => Promise<Access>;
   // Apart, so that a Lease renewal never queues behind a thousand evictions.
-  private readonly evictions = new RequestGate();
-  private readonly others = new RequestGate();
-  private readonly agents = new Set<Agent>();
+  private readonly evictions = new RequestGate(() =>
+    this.pools.at(-1)?.multiplexed ? EVICTIONS_AT_ONCE : FEW_AT_ONCE,
+  );
+  private readonly others = new RequestGate(() => FEW_AT_ONCE);
+  /** The last is the current one. */
+  private pools: Pool[] = [];
   private connection: Promise<Connection> | undefined;
   private disconnects = 0;
 
@@ -45,7 +45,7 @@ export class HttpsTransport implements Transport {
   request(request: ApiRequest): Promise<ApiResponse> {
     const disconnects = this.disconnects;
     const send = async (): Promise<ApiResponse> => {
-      if (disconnects !== this.disconnects) throw new Error("The invocation is over");
+      if (disconnects !== this.disconnects) throw new Error(OVER);
       return this.exchange(request, new AbortController());
     };
     return (request.path.endsWith("/eviction") ? this.evictions : this.others).pass(send);
@@ -68,22 +68,16 @@ export class HttpsTransport implements Transport {
   /** Closes kept connections, which would be dead after Lambda has frozen the process. The transport stays usable. */
   disconnect(): void {
     this.disconnects++;
-    const current = [...this.agents].at(-1);
-    for (const agent of this.agents) {
-      agent.destroy();
-      if (agent !== current) this.agents.delete(agent);
-    }
+    for (const pool of this.pools) pool.close(OVER);
+    this.pools = this.pools.slice(-1);
   }
 
   private connect(): Promise<Connection> {
     if (this.connection) return this.connection;
     const connection = this.load().then((access) => {
-      const secureContext = createSecureContext({ ca: access.ca, cert: access.cert, key: access.key });
-      // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn verification off.
-      const tls = { secureContext, servername: access.serverName, rejectUnauthorized: true };
-      const agent = new Agent({ ...tls, keepAlive: true, keepAliveMsecs: 15 * SECOND, timeout: 45 * SECOND });
-      this.agents.add(agent);
-      return { access, agent, loadedAt: Date.now() };
+      const pool = new Pool(access);
+      this.pools.push(pool);
+      return { access, pool, loadedAt: Date.now() };
     });
     this.connection = connection;
     connection.catch(() => this.forget(connection));
@@ -99,23 +93,27 @@ export class HttpsTransport implements Transport {
     control: AbortController,
     onEvent?: (event: WatchEvent) => void,
   ): Promise<ApiResponse> {
+    const { disconnects } = this;
     let timer: NodeJS.Timeout | undefined;
     const timedOut = new Promise<never>((_, reject) => {
       timer = setTimeout(() => {
-        reject(new Error(`no answer within ${request.timeoutMs / SECOND} s`));
-        control.abort();
+        const error = new NoAnswer(`no answer within ${request.timeoutMs / SECOND} s`);
+        reject(error);
+        control.abort(error);
       }, request.timeoutMs);
     });
     const attempt = async (): Promise<ApiResponse> => {
       const pending = this.connect();
-      const connection = await pending;
+      const { access, pool, loadedAt } = await pending;
       try {
-        const response = await read(await open(connection, request, control.signal, !onEvent), onEvent);
+        const outgoing = { ...toOutgoing(access.server, await access.token(), request), signal: control.signal };
+        if (disconnects !== this.disconnects) throw new Error(OVER);
+        const response = await read(await pool.send(outgoing), onEvent);
         if (response.status === 401) this.forget(pending);
         return response;
       } catch (error) {
         // The CA may have been rotated, or the cluster rebuilt at another address.
-        const stale = Date.now() - connection.loadedAt > RELOAD_AFTER_FAILURE_MS;
+        const stale = Date.now() - loadedAt > RELOAD_AFTER_FAILURE_MS;
         const code = (error as NodeJS.ErrnoException).code ?? "";
         if (stale && /CERT|SIGNATURE|ISSUER|SSL|TLS|ENOTFOUND|ECONNREFUSED/.test(code)) this.forget(pending);
         throw error;
@@ -130,48 +128,39 @@ export class HttpsTransport implements Transport {
   }
 }
 
-async function open(
-  { access, agent }: Connection,
-  request: ApiRequest,
-  signal: AbortSignal,
-  compress: boolean,
-): Promise<IncomingMessage> {
-  const token = await access.token();
+function toOutgoing(server: string, token: string | undefined, request: ApiRequest): Omit<Outgoing, "signal"> {
   const query = new URLSearchParams(request.query).toString();
-  const url = `${access.server.replace(/\/+$/, "")}${request.path}${query ? `?${query}` : ""}`;
+  const url = new URL(`${server.replace(/\/+$/, "")}${request.path}${query ? `?${query}` : ""}`);
   const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
   const headers = {
     accept: request.metadataOnly ? METADATA_ONLY : "application/json",
     "user-agent": "node-drainer",
-    ...(compress && { "accept-encoding": "gzip" }),
+    ...(!request.query?.watch && { "accept-encoding": "gzip" }),
     ...(token && { authorization: `Bearer ${token}` }),
     ...(body && {
       "content-type": request.method === "PATCH" ? "application/merge-patch+json" : "application/json",
       "content-length": body.length,
     }),
   };
-  return new Promise((resolve, reject) => {
-    httpsRequest(url, { method: request.method, agent, headers, signal }, resolve).on("error", reject).end(body);
-  });
+  return { method: request.method, url, headers, body };
 }
 
-async function read(response: IncomingMessage, onEvent?: (event: WatchEvent) => void): Promise<ApiResponse> {
-  const status = response.statusCode ?? 0;
-  const zipped = response.headers["content-encoding"] === "gzip";
-  const stream: Readable = zipped ? pipeline(response, createGunzip({ chunkSize: 256 * 1024 }), () => {}) : response;
-  if (onEvent && status === 200) {
-    const parse = watchStreamParser(onEvent);
-    for await (const chunk of stream) parse(chunk);
-    return { status, body: undefined };
-  }
+async function read(incoming: Incoming, onEvent?: (event: WatchEvent) => void): Promise<ApiResponse> {
+  const { status, headers, body } = incoming;
+  const zipped = headers["content-encoding"] === "gzip";
+  const stream: Readable = zipped ? pipeline(body, createGunzip({ chunkSize: 256 * 1024 }), () => {}) : body;
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
+  const collect = (chunk: Buffer): void => {
     size += chunk.length;
     if (size > MAX_ANSWER_BYTES) throw new Error(`the answer is larger than ${MAX_ANSWER_BYTES} bytes`);
     chunks.push(chunk);
-  }
-  const retryAfterSeconds = Number(response.headers["retry-after"]) || undefined;
+  };
+  const take = onEvent && status === 200 ? watchStreamParser(onEvent) : collect;
+  for await (const chunk of stream) take(chunk);
+  if (incoming.wasCut()) throw new Error("the answer was cut short");
+  if (take !== collect) return { status, body: undefined };
+  const retryAfterSeconds = Number(headers["retry-after"]) || undefined;
   return { status, body: jsonOrText(Buffer.concat(chunks, size).toString()), retryAfterSeconds };
 }
 

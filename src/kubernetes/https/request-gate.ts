@@ -1,19 +1,22 @@
-const MAX_COUNTED = 12;
 const SLOW_MS = 2000;
 const STALLED_MS = 400;
 // Lambda allows a process 1,024 file descriptors.
 const MAX_OPEN = 192;
 
 /**
- * Lets a burst of requests share a few connections, since a TLS handshake costs more than an eviction.
- * Requests that hang stop counting, so they never hold up those behind them. A server that is merely busy keeps
- * answering, and is spared more connections.
+ * Lets a burst of requests through `width()` at a time. Requests that hang stop counting, so they never hold up those
+ * behind them. A server that is merely busy keeps answering, and is spared more.
  */
 export class RequestGate {
   private open = 0;
   private stall: NodeJS.Timeout | undefined;
   private readonly counted = new Set<{ sentAt: number }>();
   private readonly queue: Array<() => void> = [];
+  private readonly width: () => number;
+
+  constructor(width: () => number) {
+    this.width = width;
+  }
 
   async pass<T>(send: () => Promise<T>): Promise<T> {
     const request = { sentAt: 0 };
@@ -42,7 +45,7 @@ export class RequestGate {
 
   private admit(): void {
     for (const request of this.counted) if (Date.now() - request.sentAt > SLOW_MS) this.counted.delete(request);
-    while (this.queue.length > 0 && this.counted.size < MAX_COUNTED && this.open < MAX_OPEN) {
+    while (this.queue.length > 0 && this.counted.size < this.width() && this.open < MAX_OPEN) {
       this.open++;
       this.queue.shift()?.();
     }

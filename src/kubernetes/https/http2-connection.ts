@@ -1,0 +1,119 @@
+import { type ClientHttp2Session, connect, constants } from "node:http2";
+import { type ConnectionOptions, type TLSSocket, connect as tlsConnect } from "node:tls";
+import { SECOND } from "../../runtime/clock.ts";
+import type { Incoming, Outgoing } from "./messages.ts";
+
+// Counted in checks, not by the clock, so that a starved process does not blame the connection.
+const CHECK_EVERY_MS = 3 * SECOND;
+const MAX_SILENT_CHECKS = 5;
+/** With the protocol's 64 kB, a long list would wait for a round trip again and again. */
+const WINDOW_BYTES = 4 * 1024 * 1024;
+
+/** One connection for many requests at once. As they all depend on it, it is pinged, and dropped once it is silent. */
+export class Http2Connection {
+  /** Resolves to whether the server speaks HTTP/2, once it has said how many requests it takes. */
+  readonly ready: Promise<boolean>;
+  private readonly socket: TLSSocket;
+  private session: ClientHttp2Session | undefined;
+  private streams = 0;
+  private maxStreams = 1;
+  private retired = false;
+  private lastServedStream = Number.POSITIVE_INFINITY;
+
+  constructor(origin: string, tls: ConnectionOptions, onClose: () => void) {
+    this.socket = tlsConnect({ ...tls, ALPNProtocols: ["h2", "http/1.1"] }).unref();
+    this.ready = new Promise((resolve, reject) => {
+      this.socket.on("error", reject).once("close", () => reject(new Error("the connection was closed")));
+      this.socket.once("secureConnect", () => {
+        if (this.socket.alpnProtocol === "h2")
+          this.startSession(origin)
+            .on("error", reject)
+            .once("remoteSettings", () => resolve(true));
+        else {
+          resolve(false);
+          this.socket.destroy();
+        }
+      });
+    });
+    this.socket.once("close", onClose);
+    this.dropWhenSilent();
+  }
+
+  get usable(): boolean {
+    return !this.retired && !this.socket.destroyed && !this.session?.closed && !this.session?.destroyed;
+  }
+
+  /** Past the server's limit, requests would queue behind watches that never end. */
+  get full(): boolean {
+    return this.streams >= this.maxStreams;
+  }
+
+  /** Takes no more requests, and closes after the last. */
+  retire(): void {
+    this.retired = true;
+    this.closeIfDone();
+  }
+
+  /** `undefined` if the server is known not to have acted on the request, so that it can be sent again. */
+  send({ method, url, headers, body, signal }: Outgoing): Promise<Incoming | undefined> {
+    if (!this.session || !this.usable) return Promise.resolve(undefined);
+    const target = { ":method": method, ":path": url.pathname + url.search };
+    const stream = this.session.request({ ...target, ...headers }, { signal, endStream: !body });
+    if (body) stream.end(body);
+    this.streams++;
+    const id = stream.id ?? 0;
+    return new Promise((resolve, reject) => {
+      let failure: unknown;
+      stream.on("error", (error) => {
+        failure = error;
+      });
+      stream.once("response", (head) =>
+        resolve({ status: head[":status"] ?? 0, headers: head, body: stream, wasCut: () => !!stream.rstCode }),
+      );
+      stream.once("close", () => {
+        this.streams--;
+        this.closeIfDone();
+        if (stream.rstCode === constants.NGHTTP2_REFUSED_STREAM || id > this.lastServedStream) resolve(undefined);
+        else reject(failure ?? new Error("the connection was closed"));
+      });
+    });
+  }
+
+  close(why: string): void {
+    // Without an error, Node.js would end each answer as though it were whole.
+    (this.session ?? this.socket).destroy(new Error(why));
+    this.socket.destroy();
+  }
+
+  private startSession(origin: string): ClientHttp2Session {
+    const settings = { enablePush: false, initialWindowSize: WINDOW_BYTES };
+    const session = connect(origin, { createConnection: () => this.socket, settings });
+    this.session = session;
+    session.setLocalWindowSize(WINDOW_BYTES);
+    session.on("remoteSettings", ({ maxConcurrentStreams = 1 }) => {
+      this.maxStreams = Math.max(1, maxConcurrentStreams);
+    });
+    session.on("goaway", (_code, lastStream) => {
+      this.lastServedStream = lastStream;
+    });
+    return session;
+  }
+
+  private closeIfDone(): void {
+    if (this.retired && this.streams === 0) this.close("the connection was given up, as a request had timed out");
+  }
+
+  /** After a GOAWAY, Node.js sends no pings. Quiet watches then break, and move to a new connection. */
+  private dropWhenSilent(): void {
+    let heard = 0;
+    let silentChecks = 0;
+    const check = (): void => {
+      silentChecks = this.socket.bytesRead === heard ? silentChecks + 1 : 0;
+      heard = this.socket.bytesRead;
+      if (silentChecks >= MAX_SILENT_CHECKS) this.close("the connection has fallen silent");
+      else if (silentChecks > 0 && !this.session?.destroyed) this.session?.ping(() => {});
+    };
+    const timer = setInterval(check, CHECK_EVERY_MS).unref();
+    this.socket.once("close", () => clearInterval(timer));
+  }
+}
