@@ -30,13 +30,20 @@ export async function handler({ node, ...access }) {
     client.get("/apis/policy/v1/poddisruptionbudgets"),
     client.patch(`/api/v1/nodes/${node}`, { spec: { unschedulable: true } }),
   ]);
-  const watch = (path: string, { metadata: { resourceVersion } }, query: object, onEvent) =>
-    stops.push(
-      client.transport.watch(
-        { method: "GET", path, query: { ...query, watch: "true", resourceVersion }, timeoutMs: 600_000 },
-        onEvent,
-      ).stop,
+  // A busy API server ends a watch that falls behind.
+  const watch = (path: string, from, query: object, onEvent) => {
+    let latest = from;
+    const { resourceVersion } = from.metadata;
+    const { ended, stop } = client.transport.watch(
+      { method: "GET", path, query: { ...query, watch: "true", resourceVersion }, timeoutMs: 600_000 },
+      (event) => {
+        latest = event.object;
+        onEvent(event);
+      },
     );
+    stops.push(stop);
+    void ended.then(() => left.size > 0 && watch(path, latest, query, onEvent));
+  };
 
   for (const pod of pods.items) left.add(pod.metadata.uid);
   await new Promise((resolve, reject) => {
