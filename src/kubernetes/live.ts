@@ -98,12 +98,14 @@ class Mirror<Raw extends WireObject, View> {
         timeoutMs: WATCH_MS + 5 * SECOND,
       };
       let expired = false;
+      let advanced = false;
       const stream = transport.watch(request, ({ type, object }: WatchEvent) => {
         expired ||= type === "ERROR";
         if (expired || run.closed) return;
         const { metadata } = object as Raw;
         resourceVersion = metadata?.resourceVersion ?? resourceVersion;
         if (type === "BOOKMARK") return;
+        advanced = resourceVersion !== query.resourceVersion;
         if (type === "DELETED") items.delete(metadata?.uid ?? "");
         else items.set(metadata?.uid ?? "", this.collection.view(object as Raw));
         this.changed();
@@ -111,7 +113,8 @@ class Mirror<Raw extends WireObject, View> {
       const withdraw = run.onClose(() => stream.stop());
       const response = await stream.ended.finally(withdraw);
       if (!succeeded(response)) throw new ClusterError(request, response);
-      if (expired || clock.now() - startedAt < SECOND)
+      // In a burst of changes the server ends a watch that falls behind, just when a pause would cost most.
+      if (expired || (!advanced && clock.now() - startedAt < SECOND))
         throw new ClusterError(request, { cause: "the watch ended early" });
     }
   }
