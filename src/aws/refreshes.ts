@@ -54,6 +54,12 @@ export class Refreshes {
     });
   }
 
+  /** The id of the refresh that is rolling out, if one is. */
+  async running(group: string): Promise<string | undefined> {
+    const refresh = await this.latest(group);
+    return refresh && isRollingOut(refresh) ? refresh.id : undefined;
+  }
+
   /** False if none was running. */
   async cancel(group: string): Promise<boolean> {
     try {

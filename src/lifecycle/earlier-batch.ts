@@ -1,4 +1,3 @@
-import { isRollingOut } from "../aws/refreshes.ts";
 import type { LeaseView } from "../kubernetes/leases.ts";
 import type { Live } from "../kubernetes/live.ts";
 import { MINUTE, SECOND } from "../runtime/clock.ts";
@@ -64,9 +63,8 @@ export class EarlierBatch {
   }
 
   /** Not knowing must not cost capacity. */
-  private async isRefreshing(): Promise<boolean> {
-    const refresh = await this.job.rt.cloud.refreshes.latest(this.job.group.name).catch(() => undefined);
-    return !!refresh && isRollingOut(refresh);
+  private isRefreshing(): Promise<boolean> {
+    return this.job.rt.cloud.refreshes.running(this.job.group.name).then(Boolean, () => false);
   }
 
   private async forgetThoseDone(): Promise<void> {

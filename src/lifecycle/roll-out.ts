@@ -38,10 +38,7 @@ export async function stopRollOut({ rt, group, log, tracker, lock }: Job, why: s
   const { cloud, cluster, clock } = rt;
   const reason = clip(why, 1000);
   try {
-    const id = await cloud.refreshes.latest(group.name).then(
-      (refresh) => (refresh && isRollingOut(refresh) ? refresh.id : undefined),
-      () => lock.noted.refresh,
-    );
+    const id = await cloud.refreshes.running(group.name).catch(() => lock.noted.refresh);
     if (!id) return;
     // Recorded first, so that the sweep repeats the cancellation should it fail here.
     const stoppedRefresh = { id, reason, at: iso(clock.now()) };

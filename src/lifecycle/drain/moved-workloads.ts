@@ -1,4 +1,3 @@
-import { isRollingOut } from "../../aws/refreshes.ts";
 import { nameOf, type PodView } from "../../drain/views.ts";
 import type { NodeView } from "../../kubernetes/nodes.ts";
 import { workloadOf } from "../../kubernetes/workloads.ts";
@@ -55,7 +54,7 @@ export class MovedWorkloads {
 
   /** Call once the node is empty. Stops the roll-out if they have had their time. */
   async pending(): Promise<Wait | undefined> {
-    const { rt, lock, times } = this.job;
+    const { rt, lock, times, group } = this.job;
     const now = rt.clock.now();
     if (!lock.noted.moved) return undefined;
     if (!lock.noted.emptiedAt) lock.note({ emptiedAt: iso(now) });
@@ -64,7 +63,8 @@ export class MovedWorkloads {
     if (now < (this.nextLook?.wakeAt ?? 0)) return this.nextLook;
 
     const lagging = await this.firstLagging(this.recovered);
-    if (!lagging || !(await this.stillRunning())) return undefined;
+    // Once the refresh is over there is no next batch to protect.
+    if (!lagging || !(await rt.cloud.refreshes.running(group.name))) return undefined;
     if (now >= giveUpAt) {
       await this.stop(lagging);
       return undefined;
@@ -102,16 +102,9 @@ export class MovedWorkloads {
     return undefined;
   }
 
-  /** Once the refresh is over there is no next batch to protect. */
-  private async stillRunning(): Promise<boolean> {
-    const refresh = await this.job.rt.cloud.refreshes.latest(this.job.group.name);
-    return !!refresh && isRollingOut(refresh);
-  }
-
   private async readRefresh(): Promise<string | undefined> {
     try {
-      const refresh = await this.job.rt.cloud.refreshes.latest(this.job.group.name);
-      return refresh && isRollingOut(refresh) ? refresh.id : undefined;
+      return await this.job.rt.cloud.refreshes.running(this.job.group.name);
     } catch (error) {
       if (!this.job.scope.closed) this.job.log.warn(`Could not tell whether a refresh is running: ${messageOf(error)}`);
       return undefined;

@@ -1,5 +1,4 @@
 import type { Group } from "../../aws/groups.ts";
-import { isRollingOut } from "../../aws/refreshes.ts";
 import type { LeaseView } from "../../kubernetes/leases.ts";
 import { byInstance, type NodeView } from "../../kubernetes/nodes.ts";
 import { HOUR } from "../../runtime/clock.ts";
@@ -71,8 +70,8 @@ export async function tendGroups(rt: Runtime, names: readonly string[]): Promise
 /** Repeats a cancellation that did not go through, and forgets what no longer matters. */
 async function followUp(rt: Runtime, group: Group, { stoppedRefresh, replacing }: GroupRecord): Promise<void> {
   const { cloud, cluster, clock } = rt;
-  const refresh = stoppedRefresh && (await cloud.refreshes.latest(group.name));
-  if (refresh && refresh.id === stoppedRefresh.id && isRollingOut(refresh)) await cloud.refreshes.cancel(group.name);
+  if (stoppedRefresh && (await cloud.refreshes.running(group.name)) === stoppedRefresh.id)
+    await cloud.refreshes.cancel(group.name);
   const forgetStop = stoppedRefresh && clock.now() - Date.parse(stoppedRefresh.at) > KEEP_STOP_REASON_MS;
   const forgetReplacing = replacing && !group.instances.some(({ id }) => id === replacing.instanceId);
   if (!forgetStop && !forgetReplacing) return;
