@@ -105,8 +105,14 @@ export class Planner {
     // An unready pod may cost its budget nothing, and is the least loss.
     mustGo.sort(([one], [other]) => Number(one.ready) - Number(other.ready));
     const deferred = mustGo.flatMap(([pod, { action }]) => (action === "defer" ? [pod] : []));
+    const counts = new Map<BudgetView, number>();
+    const sharing = (pod: PodView): number => {
+      const [budget] = budgetsOver(pod, budgets);
+      if (!budget) return 1;
+      return getOrAdd(counts, budget, () => deferred.filter((each) => budgetsOver(each, [budget]).length > 0).length);
+    };
     for (const [pod, judged] of mustGo) {
-      const verdict = judged.action === "defer" ? inTime(judged, pod, deferred, budgets, situation) : judged;
+      const verdict = judged.action === "defer" ? inTime(judged, pod, sharing(pod), situation) : judged;
       const note = this.keptBack(pod, verdict, tier, situation, plan) ?? this.tryNow(pod, budgets, situation, plan);
       plan.holding.push({ pod, ...note });
     }
@@ -216,14 +222,11 @@ export class Planner {
 function inTime(
   verdict: Verdict & { action: "defer" },
   pod: PodView,
-  deferred: readonly PodView[],
-  budgets: readonly BudgetView[],
+  podsSharingItsBudget: number,
   situation: Situation,
 ): Verdict {
-  const [budget] = budgetsOver(pod, budgets);
-  const sharing = budget ? deferred.filter((other) => budgetsOver(other, [budget]).length > 0).length : 1;
   const awaited = situation.rollingOut && ["ReplicaSet", "StatefulSet"].includes(pod.owner?.kind ?? "");
-  const until = Math.min(verdict.until, leaveBy(pod, situation, sharing - 1 + Number(!!awaited)));
+  const until = Math.min(verdict.until, leaveBy(pod, situation, podsSharingItsBudget - 1 + Number(!!awaited)));
   return situation.now < until ? { ...verdict, until } : { action: "evict", reason: "has had its time to finish" };
 }
 
