@@ -7,12 +7,14 @@ const BURST = 80;
 const SPACING_MS = 55;
 /** After reading the group: the hooks, the refresh and two heartbeats. */
 const CALLS_TO_BEGIN = 4;
+/** The most instances that can begin at once without emptying the bucket. */
+export const CROWD = BURST / (1 + CALLS_TO_BEGIN);
 /** Counted from the event. The shortest hook lasts 30 s. */
 export const MAX_STAGGER_MS = 23 * SECOND;
 
 /**
  * How long an instance's invocation holds back, when many of its group wait at once. They cannot talk to each other,
- * but each sees the same list, and so takes a different moment. Up to 16 instances, none holds back.
+ * but each sees the same list, and so takes a different moment. Up to `CROWD` instances, none holds back.
  */
 export function staggerFor({ instances }: Group, instanceId: string, eventAge: number): number {
   const waiting = instances.filter(isWaiting).map(({ id }) => id);

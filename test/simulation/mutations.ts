@@ -57,7 +57,7 @@ export const MUTATIONS: Mutation[] = [
   },
   {
     name: "pods are deleted past their budget without force",
-    file: "src/lifecycle/drain/drain.ts",
+    file: "src/lifecycle/drain/terms.ts",
     from: 'rt.settings.onDrainTimeout === "force" &&',
     to: "",
   },
@@ -93,7 +93,7 @@ export const MUTATIONS: Mutation[] = [
   },
   {
     name: "a Spot interruption respects budgets to the end",
-    file: "src/lifecycle/drain/drain.ts",
+    file: "src/lifecycle/drain/terms.ts",
     from: "force: true,",
     to: "force: false,",
   },

@@ -1,37 +1,26 @@
 import type { Plan, PodNote } from "../../drain/planner.ts";
-import { dueAt, type Window } from "../../drain/timing.ts";
+import { dueAt } from "../../drain/timing.ts";
 import type { PodView } from "../../drain/views.ts";
 import type { NodeView } from "../../kubernetes/nodes.ts";
 import { iso, SECOND } from "../../runtime/clock.ts";
-import { count, firstFew } from "../../runtime/text.ts";
-import {
-  beginDrain,
-  cordon,
-  cordonAndBegin,
-  type Edit,
-  interruptionOf,
-  type Leaving,
-  marksOf,
-} from "../../state/marks.ts";
+import { beginDrain, cordon, cordonAndBegin, type Edit, type Leaving, marksOf } from "../../state/marks.ts";
 import { type Job, type Wait, wait } from "../job.ts";
-import { SPOT_WARNING_MS } from "../wait-times.ts";
-import { describePod, Evictor } from "./evictor.ts";
-import { isKubeletDead, kubeletDeadAt } from "./kubelet.ts";
+import { blockerOf, describePod } from "./blocker.ts";
+import { Evictor } from "./evictor.ts";
+import { kubeletDeadAt } from "./kubelet.ts";
 import { LoadBalancerExit } from "./load-balancers.ts";
 import { MovedWorkloads } from "./moved-workloads.ts";
 import { ReplaceFirst } from "./replace-first.ts";
 import { Replacements } from "./replacements.ts";
 import { awaitSiblingCordons } from "./siblings.ts";
+import { type Terms, termsFor } from "./terms.ts";
 import { Turn } from "./turn.ts";
 import { VolumeDetach } from "./volumes.ts";
 
 /** The scheduler can still bind a pod this long after the cordon. */
 const SETTLE_MS = SECOND;
-/** A machine that outlives its interruption by this much was spared, and budgets count again. */
-const SPOT_OVERDUE_MS = 30 * SECOND;
 const NOTHING_KEPT = new Map<string, string>();
 
-type Terms = Window & { kubeletDead: boolean; force: boolean; urgent: boolean };
 type Hold = Wait & { firm?: boolean };
 
 /** Empties one node: the cordon, the waits before evicting, the evictions, and the waits after. */
@@ -77,8 +66,8 @@ export class Drain {
     const pods = await evictor.read();
     // A pod that lands here may be the only sign that someone has lifted the cordon, as a watch can fall silent.
     if (this.hasNewcomer(pods)) node = await this.cordon((await this.job.tracker.findAsOf(startedAt)) ?? node);
-    const terms = this.termsFor(node);
-    const toEvict = pods.filter((pod) => ["evict", "defer"].includes(evictor.judge(pod, terms.kubeletDead).action));
+    const terms = termsFor(this.job, node);
+    const toEvict = evictor.toEvict(pods, terms.kubeletDead);
     this.volumesInvolved ||=
       node.attachedVolumes > 0 || toEvict.some((pod) => pod.claims.length > 0) || !!marksOf(node).leaving?.volumes;
 
@@ -123,7 +112,7 @@ export class Drain {
     try {
       await this.evictor.answered();
       await this.evictor.reload();
-      const { holding } = await this.evictor.plan({ ...this.termsFor(node), force: false, kept: NOTHING_KEPT });
+      const { holding } = await this.evictor.plan({ ...termsFor(this.job, node), force: false, kept: NOTHING_KEPT });
       const earlier = new Map(this.lastHolding.map((note) => [note.pod.uid, note]));
       return holding.map((note) =>
         describePod((note.state !== "blocked" && !note.pod.graceEndsAt && earlier.get(note.pod.uid)) || note),
@@ -148,25 +137,6 @@ export class Drain {
     if (known && pods.every(({ uid }) => known.has(uid))) return false;
     this.known = new Set(pods.map(({ uid }) => uid));
     return known !== undefined;
-  }
-
-  private termsFor(node: NodeView): Terms {
-    const { rt, times, work } = this.job;
-    const now = rt.clock.now();
-    const interruptAt = interruptionOf(node, now);
-    const kubeletDead = isKubeletDead(node, now);
-    if (interruptAt !== undefined && now < interruptAt + SPOT_OVERDUE_MS) {
-      if (now >= interruptAt) this.job.tracker.expectChange();
-      return {
-        since: interruptAt - SPOT_WARNING_MS,
-        deadline: Math.min(interruptAt, times.deadline),
-        kubeletDead,
-        force: true,
-        urgent: true,
-      };
-    }
-    const force = rt.settings.onDrainTimeout === "force" && work !== "warm-up";
-    return { since: times.since, deadline: times.deadline, kubeletDead, force, urgent: work === "warm-up" };
   }
 
   private edit(node: NodeView, edit: Edit, how?: "afresh"): Promise<NodeView> {
@@ -252,17 +222,4 @@ export class Drain {
       (detaching ? await this.volumes.pending(node.name, stayingPods) : undefined);
     return other ? { ...other, wakeAt: moved?.wakeAt } : moved;
   }
-}
-
-function blockerOf({ holding }: Plan): Wait | undefined {
-  if (holding.length === 0) return undefined;
-  const blocked = holding.filter(({ state }) => state === "blocked");
-  const leaving = holding.filter(({ state }) => state === "leaving");
-  const others = holding.filter(({ state }) => state !== "blocked" && state !== "leaving");
-  const rest = leaving.length > 2 ? [`${count(leaving.length, "pod")} are shutting down`] : leaving.map(describePod);
-  const blocker = [firstFew([...blocked, ...others].map(describePod), 5), ...rest].filter(Boolean).join("; ");
-  // Each pod that shuts down causes several events, and only the last pod's matter. A budget's must be acted on at once.
-  const underBudget = blocked.length > 0 || others.some(({ state }) => state === "next");
-  const calmMs = underBudget ? 0 : Math.min(50, Math.floor(leaving.length / 2));
-  return { ...wait(blocker), blockedPods: blocked.length, calmMs };
 }

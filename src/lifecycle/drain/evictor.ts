@@ -1,12 +1,11 @@
-import { type Move, type Plan, Planner, type PodNote, type Situation } from "../../drain/planner.ts";
+import { type Move, type Plan, Planner, type Situation } from "../../drain/planner.ts";
 import { lossesOf, type Verdict } from "../../drain/rules.ts";
 import { type BudgetView, nameOf, type PodView } from "../../drain/views.ts";
 import type { Live } from "../../kubernetes/live.ts";
 import { SECOND, within } from "../../runtime/clock.ts";
 import { getOrAdd } from "../../runtime/collections.ts";
 import type { Job } from "../job.ts";
-
-export const describePod = ({ pod, reason }: PodNote): string => `pod ${nameOf(pod)} ${reason}`;
+import { describePod } from "./blocker.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
 
@@ -39,6 +38,11 @@ export class Evictor {
   judge(pod: PodView, kubeletDead: boolean): Verdict {
     const { clock, settings } = this.job.rt;
     return this.planner.judge(pod, { now: clock.now(), kubeletDead, waitForJobs: settings.waitForJobs });
+  }
+
+  /** The pods that are still to be evicted, now or later. */
+  toEvict(pods: readonly PodView[], kubeletDead: boolean): PodView[] {
+    return pods.filter((pod) => ["evict", "defer"].includes(this.judge(pod, kubeletDead).action));
   }
 
   /** Decides, and sends nothing. */
@@ -110,8 +114,7 @@ export class Evictor {
   /** Only speed rests on these. The API server enforces a budget that we cannot see, and the planner then retries. */
   private async budgetsFor(pods: readonly PodView[], kubeletDead: boolean): Promise<BudgetView[]> {
     const { rt, scope } = this.job;
-    const toEvict = pods.filter((pod) => ["evict", "defer"].includes(this.judge(pod, kubeletDead).action));
-    const namespaces = new Set(toEvict.map((pod) => pod.namespace));
+    const namespaces = new Set(this.toEvict(pods, kubeletDead).map((pod) => pod.namespace));
     for (const [namespace, live] of this.budgets) {
       if (namespaces.has(namespace)) continue;
       live.stop();

@@ -8,7 +8,7 @@ import { editNode } from "../../state/edit-node.ts";
 import { cordonUnlessLeaving, marksOf, parseMarks } from "../../state/marks.ts";
 import { leaseNameFor } from "../../state/stored.ts";
 import { Action, workFor } from "../action.ts";
-import { MAX_STAGGER_MS } from "../crowd.ts";
+import { CROWD, MAX_STAGGER_MS } from "../crowd.ts";
 import { findNode } from "../find-node.ts";
 import type { Job } from "../job.ts";
 
@@ -66,7 +66,7 @@ async function cordonForThem(job: Job, siblings: Instance[]): Promise<void> {
   if (!lease) return released(job, name);
   try {
     // Their own invocations are left to it for as long as they make progress.
-    const patience = siblings.length < 16 ? SECOND : 4 * SECOND;
+    const patience = siblings.length < CROWD ? SECOND : 4 * SECOND;
     for (let progressAt = clock.now(); missing.length > 0 && clock.now() < progressAt + patience; ) {
       await sleep(clock, patience / 4);
       const before = missing.length;
