@@ -3,16 +3,16 @@ import { type ConnectionOptions, type TLSSocket, connect as tlsConnect } from "n
 import { SECOND } from "../../runtime/clock.ts";
 import type { Incoming, Outgoing } from "./messages.ts";
 
-// Counted in checks, not by the clock, so that a starved process does not blame the connection.
-const CHECK_EVERY_MS = 3 * SECOND;
-const MAX_SILENT_CHECKS = 5;
+const PING_EVERY_MS = 3 * SECOND;
+/** Not a time, so that a starved process does not blame the connection. */
+const MAX_UNANSWERED_PINGS = 6;
 /** With the protocol's 64 kB, a long list would wait for a round trip again and again. */
 const WINDOW_BYTES = 4 * 1024 * 1024;
 
 /** One connection for many requests at once. As they all depend on it, it is pinged, and dropped once it is silent. */
 export class Http2Connection {
-  /** Resolves to whether the server speaks HTTP/2, once it has said how many requests it takes. */
-  readonly ready: Promise<boolean>;
+  /** Resolves once the server has said what it speaks, and how many requests it takes. */
+  readonly ready: Promise<"http2" | "http1" | "retired">;
   private readonly socket: TLSSocket;
   private session: ClientHttp2Session | undefined;
   private streams = 0;
@@ -23,16 +23,16 @@ export class Http2Connection {
   constructor(origin: string, tls: ConnectionOptions, onClose: () => void) {
     this.socket = tlsConnect({ ...tls, ALPNProtocols: ["h2", "http/1.1"] }).unref();
     this.ready = new Promise((resolve, reject) => {
-      this.socket.on("error", reject).once("close", () => reject(new Error("the connection was closed")));
+      const fail = (error: Error): void => (this.retired ? resolve("retired") : reject(error));
+      this.socket.on("error", fail).once("close", () => fail(new Error("the connection was closed")));
       this.socket.once("secureConnect", () => {
-        if (this.socket.alpnProtocol === "h2")
-          this.startSession(origin)
-            .on("error", reject)
-            .once("remoteSettings", () => resolve(true));
-        else {
-          resolve(false);
+        if (this.socket.alpnProtocol !== "h2") {
+          resolve("http1");
           this.socket.destroy();
+          return;
         }
+        const session = this.startSession(origin);
+        session.on("error", fail).once("remoteSettings", () => resolve("http2"));
       });
     });
     this.socket.once("close", onClose);
@@ -57,7 +57,7 @@ export class Http2Connection {
   /** `undefined` if the server is known not to have acted on the request, so that it can be sent again. */
   send({ method, url, headers, body, signal }: Outgoing): Promise<Incoming | undefined> {
     if (!this.session || !this.usable) return Promise.resolve(undefined);
-    const target = { ":method": method, ":path": url.pathname + url.search };
+    const target = { ":method": method, ":authority": url.host, ":path": url.pathname + url.search };
     const stream = this.session.request({ ...target, ...headers }, { signal, endStream: !body });
     if (body) stream.end(body);
     this.streams++;
@@ -100,20 +100,24 @@ export class Http2Connection {
   }
 
   private closeIfDone(): void {
-    if (this.retired && this.streams === 0) this.close("the connection was given up, as a request had timed out");
+    if (this.retired && this.streams === 0) this.close("the connection was given up");
   }
 
-  /** After a GOAWAY, Node.js sends no pings. Quiet watches then break, and move to a new connection. */
+  /**
+   * Only an answered ping counts: after a protocol error Node.js reads on, but tells nobody and ignores what comes.
+   * After a GOAWAY it sends no pings, so the watches that are left break, and move to a new connection.
+   */
   private dropWhenSilent(): void {
-    let heard = 0;
-    let silentChecks = 0;
-    const check = (): void => {
-      silentChecks = this.socket.bytesRead === heard ? silentChecks + 1 : 0;
-      heard = this.socket.bytesRead;
-      if (silentChecks >= MAX_SILENT_CHECKS) this.close("the connection has fallen silent");
-      else if (silentChecks > 0 && !this.session?.destroyed) this.session?.ping(() => {});
+    let unanswered = 0;
+    const answered = (error: Error | null): void => {
+      if (!error) unanswered = 0;
     };
-    const timer = setInterval(check, CHECK_EVERY_MS).unref();
+    const check = (): void => {
+      if (++unanswered >= MAX_UNANSWERED_PINGS) this.close("the connection has fallen silent");
+      else if (unanswered > 1) this.retire();
+      if (!this.session?.destroyed) this.session?.ping(answered);
+    };
+    const timer = setInterval(check, PING_EVERY_MS).unref();
     this.socket.once("close", () => clearInterval(timer));
   }
 }

@@ -1,5 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { Readable } from "node:stream";
+import { pipeline, type Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import type { ApiRequest, ApiResponse, WatchEvent } from "../transport.ts";
+import { watchStreamParser } from "../watch-stream.ts";
 
 export interface Outgoing {
   method: string;
@@ -14,8 +17,55 @@ export interface Incoming {
   status: number;
   headers: IncomingHttpHeaders;
   body: Readable;
-  /** Whether a body that has ended without an error was cut short all the same. */
+  /** Whether a body that ended without an error is known to be cut short. Other cuts show as JSON that does not parse. */
   wasCut(): boolean;
 }
 
 export class NoAnswer extends Error {}
+
+const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
+const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+export function toOutgoing(server: string, token: string | undefined, request: ApiRequest): Omit<Outgoing, "signal"> {
+  const query = new URLSearchParams(request.query).toString();
+  const url = new URL(`${server.replace(/\/+$/, "")}${request.path}${query ? `?${query}` : ""}`);
+  const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
+  const headers = {
+    accept: request.metadataOnly ? METADATA_ONLY : "application/json",
+    "user-agent": "node-drainer",
+    ...(!request.query?.watch && { "accept-encoding": "gzip" }),
+    ...(token && { authorization: `Bearer ${token}` }),
+    ...(body && {
+      "content-type": request.method === "PATCH" ? "application/merge-patch+json" : "application/json",
+      "content-length": body.length,
+    }),
+  };
+  return { method: request.method, url, headers, body };
+}
+
+export async function readAnswer(incoming: Incoming, onEvent?: (event: WatchEvent) => void): Promise<ApiResponse> {
+  const { status, headers, body } = incoming;
+  const zipped = headers["content-encoding"] === "gzip";
+  const stream: Readable = zipped ? pipeline(body, createGunzip({ chunkSize: 256 * 1024 }), () => {}) : body;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  const collect = (chunk: Buffer): void => {
+    size += chunk.length;
+    if (size > MAX_ANSWER_BYTES) throw new Error(`the answer is larger than ${MAX_ANSWER_BYTES} bytes`);
+    chunks.push(chunk);
+  };
+  const take = onEvent && status === 200 ? watchStreamParser(onEvent) : collect;
+  for await (const chunk of stream) take(chunk);
+  if (incoming.wasCut()) throw new Error("the answer was cut short");
+  if (take !== collect) return { status, body: undefined };
+  const retryAfterSeconds = Number(headers["retry-after"]) || undefined;
+  return { status, body: jsonOrText(Buffer.concat(chunks, size).toString()), retryAfterSeconds };
+}
+
+function jsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}

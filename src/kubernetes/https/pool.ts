@@ -16,6 +16,9 @@ export interface Server {
 
 const MAX_REFUSALS = 5;
 
+const identityOf = ({ server, serverName, ca, cert, key }: Server): string =>
+  JSON.stringify([server, serverName, ca, cert, key]);
+
 /**
  * The connections to one server. A TLS handshake costs more than several evictions, so requests share an HTTP/2
  * connection. A proxy that does not offer it gets kept-alive HTTP/1.1.
@@ -23,11 +26,14 @@ const MAX_REFUSALS = 5;
 export class Pool {
   /** Unknown until the first connection is made. */
   multiplexed: boolean | undefined;
+  private readonly identity: string;
   private readonly tls: ConnectionOptions;
   private readonly agent: Agent;
   private readonly connections = new Set<Http2Connection>();
 
-  constructor({ server, serverName, ca, cert, key }: Server) {
+  constructor(target: Server) {
+    const { server, serverName, ca, cert, key } = target;
+    this.identity = identityOf(target);
     const { hostname, port } = new URL(server);
     const host = hostname.replace(/^\[|\]$/g, "");
     const trust = {
@@ -40,6 +46,10 @@ export class Pool {
     this.agent = new Agent({ ...trust, keepAlive: true, keepAliveMsecs: 15 * SECOND, timeout: 45 * SECOND });
   }
 
+  serves(target: Server): boolean {
+    return this.identity === identityOf(target);
+  }
+
   async send(outgoing: Outgoing): Promise<Incoming> {
     const { signal, url } = outgoing;
     let connection: Http2Connection | undefined;
@@ -49,8 +59,10 @@ export class Pool {
       signal.throwIfAborted();
       if (refusals === MAX_REFUSALS) throw new Error("the server keeps turning the request away unread");
       connection = [...this.connections].find(({ usable, full }) => usable && !full) ?? this.open(url);
-      this.multiplexed = await connection.ready;
-      if (!this.multiplexed || connection.full) continue;
+      const state = await connection.ready;
+      signal.throwIfAborted();
+      if (state !== "retired") this.multiplexed = state === "http2";
+      if (state !== "http2" || connection.full) continue;
       const incoming = await connection.send(outgoing);
       if (incoming) return incoming;
       refusals++;

@@ -96,13 +96,35 @@ describe.each(Object.entries(PROTOCOLS))("the connection to a cluster over %s", 
     expect(await transport.request(GET)).toMatchObject({ status: 200 });
   });
 
-  it("sends nothing that was still on its way when the invocation ended", async () => {
+  it("sends nothing and opens nothing once the invocation has ended, at whatever moment", async () => {
     const answer = vi.fn(answerOrStream);
-    const { transport } = await serve(answer);
-    const late = [transport.request(GET), transport.watch(WATCH, () => {}).ended];
-    transport.disconnect();
-    for (const each of await Promise.allSettled(late)) expect(each.reason?.message).toBe("The invocation is over");
-    expect(answer).not.toHaveBeenCalled();
+    const { transport, sockets } = await serve(answer);
+    for (let ticks = 0; ticks < 12; ticks++) {
+      await transport.request(GET);
+      const late = [transport.request(GET), transport.watch(WATCH, () => {}).ended];
+      for (let tick = 0; tick < ticks; tick++) await undefined;
+      transport.disconnect();
+      for (const each of await Promise.allSettled(late)) expect(each.reason?.message).toBe("The invocation is over");
+      await until("no connection is left", () => sockets.every(({ destroyed }) => destroyed), 20_000);
+      if (ticks === 0) expect(answer).toHaveBeenCalledOnce();
+    }
+  });
+
+  it("opens no more connections for signing in again and again", async () => {
+    const used = new Set();
+    const { transport } = await serve(({ socket }, response) => {
+      used.add(socket.remotePort);
+      response.writeHead(401).end("{}");
+    });
+    for (const _ of [1, 2, 3]) expect(await transport.request(GET)).toMatchObject({ status: 401 });
+    expect(used.size).toBe(1);
+  });
+
+  it("never reads half a list as a list", async () => {
+    const { cluster } = await serve((_, response) =>
+      response.write('{"metadata":{},"items":[', () => response.destroy()),
+    );
+    await expect(cluster.pods.on("node")).rejects.toThrow("failed");
   });
 
   it("names the server it wants, and checks the certificate against that name", async () => {
@@ -202,25 +224,35 @@ describe("a shared HTTP/2 connection", () => {
     expect(answer).toHaveBeenCalledTimes(tries);
   });
 
+  it("costs only the request that timed out when its handshake stalls, and a watch can be stopped meanwhile", async () => {
+    let stalls = 1;
+    const SNICallback = (_, proceed) => stalls-- > 0 || proceed();
+    const { transport } = await serve(answerOrStream, { host: "localhost", SNICallback });
+    const watch = transport.watch(WATCH, () => {});
+    await until("the handshake has stalled", () => stalls === 0);
+    watch.stop();
+    expect(await watch.ended).toMatchObject({ status: 200 });
+    const [hasty, patient] = [transport.request({ ...GET, timeoutMs: 100 }), transport.request(GET)];
+    await expect(hasty).rejects.toThrow("no answer within");
+    expect(await patient).toMatchObject({ status: 200 });
+  });
+
   it("is pinged: a quiet watch lives on, and one on a dead connection breaks", async () => {
     vi.useFakeTimers({ toFake: ["setInterval"] });
     onTestFinished(() => void vi.useRealTimers());
-    const pinged = vi.fn();
-    const { transport, link } = await serve((request, response) => {
-      request.stream.session.on("ping", pinged);
-      answerOrStream(request, response);
-    });
+    const { transport, link, sockets } = await serve(answerOrStream);
     const watch = await openWatch(transport);
-    const broke = vi.fn();
-    void watch.ending.then(broke);
-    await until("it has been pinged for a minute", () => {
+    for (let seconds = 0; seconds < 60; seconds += 3) {
       vi.advanceTimersByTime(3000);
-      return pinged.mock.calls.length >= 10 || broke.mock.calls.length > 0;
-    });
-    expect(broke).not.toHaveBeenCalled();
+      // Its answer comes after the ping's.
+      await transport.request(GET);
+    }
+    expect(sockets).toHaveLength(1);
 
     link.forgetConnections();
-    vi.advanceTimersByTime(18_000);
+    vi.advanceTimersByTime(6000);
+    expect(await transport.request(GET)).toMatchObject({ status: 200 });
+    vi.advanceTimersByTime(12_000);
     expect((await watch.ending).message).toContain("silent");
     expect(await transport.request(GET)).toMatchObject({ status: 200 });
   });
