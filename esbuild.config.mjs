@@ -30,6 +30,8 @@ export const buildCli = (outfile = "dist/cli/index.mjs") =>
   build({
     ...selfContained,
     entryPoints: ["src/cli/main.ts"],
+    // client-node loads Node's own, of which Node.js 22 and later warn at each start.
+    alias: { punycode: "punycode/punycode.js" },
     outfile,
     banner: { js: `#!/usr/bin/env node\n${requireShim}` },
   });

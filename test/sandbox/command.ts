@@ -28,7 +28,9 @@ export class Operator {
 
   /** `stdout` and `stderr` grow while it runs. A string of arguments is split at its spaces. */
   async start(args: string | string[], { env, terminal, inherit }: CommandOptions = {}) {
-    const command = [process.execPath, await freshCommand(), ...(Array.isArray(args) ? args : args.split(" "))];
+    // So that what a newer Node.js would warn of shows on this one.
+    const node = [process.execPath, "--pending-deprecation"];
+    const command = [...node, await freshCommand(), ...(Array.isArray(args) ? args : args.split(" "))];
     const typed = `stty cols 120 rows 40; exec ${command.map(quoted).join(" ")}`;
     // `script` waits for all its children, so the tether must not be one of them.
     const inTerminal = ["/bin/sh", "-c", 'script -qec "$0" /dev/null; exit $?', typed];
