@@ -18,6 +18,7 @@ export class BlockerReport {
   private nextEventAt = 0;
   private nextMetricAt = 0;
   private postedBlocked = false;
+  private notedCountdown = false;
   private readonly job: Job;
 
   constructor(job: Job) {
@@ -26,7 +27,7 @@ export class BlockerReport {
   }
 
   /** Returns when to be called again, should nothing change. */
-  async waiting({ blocker, blockedPods = 0 }: Wait, failed: boolean): Promise<number> {
+  async waiting({ blocker, blockedPods = 0, countdown = false }: Wait, failed: boolean): Promise<number> {
     const { rt, lock, times, tracker, log } = this.job;
     const now = rt.clock.now();
     const stored = clip(blocker, MAX_STORED_LENGTH);
@@ -42,8 +43,12 @@ export class BlockerReport {
 
     const span = { since: iso(current.since), deadline: iso(times.deadline) };
     // Not at first sight, or the passing waits of a hand-over would restart a lasting blocker's clock.
-    if (lock.noted.blocker !== stored)
-      lock.note({ blocker: stored, blockerSince: span.since, node: tracker.latest?.name });
+    if (lock.noted.blocker !== stored) {
+      // One pod fewer is not worth a write of its own, least of all in a crowd.
+      const how = countdown && this.notedCountdown ? "no hurry" : undefined;
+      lock.note({ blocker: stored, blockerSince: span.since, node: tracker.latest?.name }, how);
+      this.notedCountdown = countdown;
+    }
     if (!current.logged) {
       log[failed ? "warn" : "info"](`Waiting: ${blocker}`, span);
       current.logged = true;

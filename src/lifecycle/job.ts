@@ -35,6 +35,8 @@ export interface Wait {
   wakeAt?: number;
   /** Pods that the cluster refuses to evict. */
   blockedPods?: number;
+  /** Nothing holds the node but pods that are on their way. */
+  countdown?: boolean;
   /** How long changes may pile up before the next step. */
   calmMs?: number;
 }

@@ -78,10 +78,11 @@ export class Lock {
     throw new Error(`Lease ${this.name} keeps changing hands`);
   }
 
-  /** Is stored within a few seconds. */
-  note(fields: Partial<WorkRecord>): void {
+  /** Is stored within a few seconds, or else with the next renewal. */
+  note(fields: Partial<WorkRecord>, how?: "no hurry"): void {
     if (!this.record) return;
     Object.assign(this.record, fields);
+    if (how) return;
     this.changed = true;
     this.renewals.wake();
   }

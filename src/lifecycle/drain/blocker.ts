@@ -16,5 +16,5 @@ export function blockerOf({ holding }: Plan): Wait | undefined {
   // Each pod that shuts down causes several events, and only the last pod's matter. A budget's must be acted on at once.
   const underBudget = blocked.length > 0 || others.some(({ state }) => state === "next");
   const calmMs = underBudget ? 0 : Math.min(50, Math.floor(leaving.length / 2));
-  return { ...wait(blocker), blockedPods: blocked.length, calmMs };
+  return { ...wait(blocker), blockedPods: blocked.length, countdown: leaving.length === holding.length, calmMs };
 }
