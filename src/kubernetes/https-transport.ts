@@ -17,7 +17,7 @@ interface Connection {
 type OnEvent = (event: WatchEvent) => void;
 
 const FEW_AT_ONCE = 12;
-/** A full node's, where they need no connection each. The API server's default queues hold 300 for one user. */
+/** A full node's, where they need no connection each. */
 const EVICTIONS_AT_ONCE = 128;
 const RELOAD_AFTER_FAILURE_MS = 5 * SECOND;
 

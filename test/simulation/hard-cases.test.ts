@@ -176,3 +176,32 @@ it("cordons a node that runs in the pool, though the cluster was away while it w
   const [pooled] = world.aws.instancesOf("group-1", "Warmed:Running");
   expect(world.nodeOf(pooled.id).spec.unschedulable).toBe(true);
 });
+
+describe("a group that loses all its nodes at once", () => {
+  it("keeps within the API server's queue, and does not write down each pod that has gone", async () => {
+    const run = await start({
+      groups: [{ size: 8 }],
+      workloads: Array.from({ length: 10 }, (_, index) => ({
+        kind: "Deployment",
+        replicas: 48,
+        stopMs: (index + 1) * 2.5 * SECOND,
+      })),
+      story: [{ at: 0, what: "scale to zero" }],
+    });
+    const { cluster, clock } = run.world;
+    const serve = cluster.serve.bind(cluster);
+    const evictedAt = [];
+    let leaseWrites = 0;
+    cluster.serve = (request, user) => {
+      if (request.method === "PUT" && request.path.includes("/node-drainer/leases/")) leaseWrites++;
+      if (!request.path.endsWith("/eviction")) return serve(request, user);
+      evictedAt.push(clock.now());
+      return { ...serve(request, user), delayMs: SECOND };
+    };
+    await run.pass(MINUTE);
+    expect(run.drains()).toEqual(Array(8).fill("CONTINUE"));
+    expect(evictedAt).toHaveLength(480);
+    expect(evictedAt.filter((time) => time < evictedAt[0] + SECOND)).toHaveLength(240);
+    expect(leaseWrites).toBeLessThanOrEqual(8 * 4);
+  });
+});

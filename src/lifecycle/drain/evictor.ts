@@ -1,4 +1,5 @@
 import { type Move, type Plan, Planner, type Situation } from "../../drain/planner.ts";
+import { Ration } from "../../drain/ration.ts";
 import { lossesOf, type Verdict } from "../../drain/rules.ts";
 import { type BudgetView, nameOf, type PodView } from "../../drain/views.ts";
 import type { Live } from "../../kubernetes/live.ts";
@@ -6,6 +7,7 @@ import { SECOND, within } from "../../runtime/clock.ts";
 import { getOrAdd } from "../../runtime/collections.ts";
 import type { Job } from "../job.ts";
 import { describePod } from "./blocker.ts";
+import { leavingSiblings } from "./siblings.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
 
@@ -15,6 +17,7 @@ export class Evictor {
   /** Pods that were deleted past a refusal, with the refusal. */
   readonly forced = new Map<string, string>();
   private readonly planner = new Planner();
+  private readonly ration: Ration;
   private readonly pods: Live<PodView>;
   private readonly budgets = new Map<string, Live<BudgetView>>();
   private readonly inFlight = new Set<Promise<void>>();
@@ -24,6 +27,9 @@ export class Evictor {
   constructor(job: Job, nodeName: string) {
     this.job = job;
     this.nodeName = nodeName;
+    const { maxConcurrentDrains } = job.rt.settings;
+    const leaving = leavingSiblings(job).length + 1;
+    this.ration = new Ration(Math.min(leaving, maxConcurrentDrains || leaving));
     this.pods = job.rt.cluster.pods.followOn(nodeName, job.scope);
   }
 
@@ -58,7 +64,9 @@ export class Evictor {
       listedAt: this.pods.listedAt(),
       waitForJobs: settings.waitForJobs,
     };
-    return { ...this.planner.plan(pods, budgets, situation), budgets };
+    const plan = this.planner.plan(pods, budgets, situation);
+    const { moves, wakeAt } = this.ration.allow(plan.moves, situation, situation.now);
+    return { ...plan, moves, wakeAt: Math.min(plan.wakeAt, wakeAt), budgets };
   }
 
   /** Sends the evictions that are due, without waiting for their answers. */
@@ -87,9 +95,11 @@ export class Evictor {
     const { rt, scope } = this.job;
     const { pod, how, graceSeconds } = move;
     const onAnswer = this.planner.sent(move, plan.budgets, rt.clock.now());
+    const release = this.ration.sent(move, rt.clock.now());
     const note = plan.holding.find((held) => held.pod === pod);
     const request = rt.cluster.pods[how](pod, graceSeconds).then((outcome) => {
       this.inFlight.delete(request);
+      release();
       onAnswer(outcome, rt.clock.now());
       scope.wake();
       if (outcome.kind !== "accepted") return;
