@@ -61,20 +61,23 @@ export class Http2Connection {
     const stream = this.session.request({ ...target, ...headers }, { signal, endStream: !body });
     if (body) stream.end(body);
     this.streams++;
+    stream.once("close", () => {
+      this.streams--;
+      this.closeIfDone();
+    });
     const id = stream.id ?? 0;
     return new Promise((resolve, reject) => {
       let failure: unknown;
       stream.on("error", (error) => {
         failure = error;
       });
-      stream.once("response", (head) =>
-        resolve({ status: head[":status"] ?? 0, headers: head, body: stream, wasCut: () => !!stream.rstCode }),
-      );
-      stream.once("close", () => {
-        this.streams--;
-        this.closeIfDone();
+      const closedUnanswered = (): void => {
         if (stream.rstCode === constants.NGHTTP2_REFUSED_STREAM || id > this.lastServedStream) resolve(undefined);
         else reject(failure ?? new Error("the connection was closed"));
+      };
+      stream.once("close", closedUnanswered).once("response", (head) => {
+        stream.off("close", closedUnanswered);
+        resolve({ status: head[":status"] ?? 0, headers: head, body: stream, wasCut: () => !!stream.rstCode });
       });
     });
   }
