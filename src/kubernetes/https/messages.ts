@@ -54,10 +54,11 @@ export async function readAnswer(incoming: Incoming, onEvent?: (event: WatchEven
     if (size > MAX_ANSWER_BYTES) throw new Error(`the answer is larger than ${MAX_ANSWER_BYTES} bytes`);
     chunks.push(chunk);
   };
-  const take = onEvent && status === 200 ? watchStreamParser(onEvent) : collect;
+  const watching = onEvent !== undefined && status === 200;
+  const take = watching ? watchStreamParser(onEvent) : collect;
   for await (const chunk of stream) take(chunk);
   if (incoming.wasCut()) throw new Error("the answer was cut short");
-  if (take !== collect) return { status, body: undefined };
+  if (watching) return { status, body: undefined };
   const retryAfterSeconds = Number(headers["retry-after"]) || undefined;
   return { status, body: jsonOrText(Buffer.concat(chunks, size).toString()), retryAfterSeconds };
 }
