@@ -1,12 +1,12 @@
-import { readClusterAccess } from "../src/aws/cluster-access.ts";
+import { postSlackStyle } from "../src/aws/notify.ts";
 import { patiently } from "../src/aws/retry.ts";
 import { createSdk } from "../src/aws/sdk.ts";
+import { systemClock } from "../src/base/clock.ts";
+import { Scope } from "../src/base/scope.ts";
 import { readSettings } from "../src/config/settings.ts";
 import { invoke } from "../src/invocation.ts";
 import { HttpsTransport } from "../src/kubernetes/https-transport.ts";
-import { postSlackStyle } from "../src/notify.ts";
-import { systemClock } from "../src/runtime/clock.ts";
-import { Scope } from "../src/runtime/scope.ts";
+import { readClusterAccess } from "./cluster-access.ts";
 
 interface LambdaContext {
   awsRequestId?: string;

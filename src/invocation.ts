@@ -1,25 +1,29 @@
 import type { AwsApi } from "./aws/api.ts";
 import { createCloud } from "./aws/cloud.ts";
+import type { PostWebhook } from "./aws/notify.ts";
+import { notifier } from "./aws/notify.ts";
 import { patiently } from "./aws/retry.ts";
+import type { Clock } from "./base/clock.ts";
+import { SECOND, within } from "./base/clock.ts";
+import { messageOf } from "./base/errors.ts";
+import type { Write } from "./base/log.ts";
+import { Log } from "./base/log.ts";
+import { embeddedMetrics } from "./base/metrics.ts";
+import { Scope } from "./base/scope.ts";
 import type { Settings } from "./config/settings.ts";
-import { parseRequests, type Request } from "./events/parse.ts";
 import { check } from "./inspect/check.ts";
 import { createInspection, type Inspection } from "./inspect/inspection.ts";
 import { plan } from "./inspect/plan.ts";
 import { status } from "./inspect/status.ts";
 import { createCluster } from "./kubernetes/cluster.ts";
 import type { Transport } from "./kubernetes/transport.ts";
-import { onInstanceOff, onRefreshChange } from "./lifecycle/on-change.ts";
-import { onHook } from "./lifecycle/on-hook.ts";
-import { onHealthEvent, onRebalance, onSpotWarning } from "./lifecycle/on-notice.ts";
-import type { Runtime } from "./lifecycle/runtime.ts";
-import { sweep } from "./lifecycle/sweep.ts";
-import { notifier, type PostWebhook } from "./notify.ts";
-import { type Clock, SECOND, within } from "./runtime/clock.ts";
-import { messageOf } from "./runtime/errors.ts";
-import { Log, type Write } from "./runtime/log.ts";
-import { embeddedMetrics } from "./runtime/metrics.ts";
-import { Scope } from "./runtime/scope.ts";
+import { onInstanceOff, onRefreshChange } from "./triggers/on-change.ts";
+import { onHook } from "./triggers/on-hook.ts";
+import { onHealthEvent, onRebalance, onSpotWarning } from "./triggers/on-notice.ts";
+import type { Request } from "./triggers/parse.ts";
+import { parseRequests } from "./triggers/parse.ts";
+import { sweep } from "./triggers/sweep.ts";
+import type { Runtime } from "./worker/runtime.ts";
 
 /** The outside world, real or simulated. */
 export interface Environment {

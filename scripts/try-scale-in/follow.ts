@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { count, firstFew } from "../../src/base/text.ts";
 import { formatDuration } from "../../src/config/duration.ts";
-import { count, firstFew } from "../../src/runtime/text.ts";
 import { drainerEvents, podsThatMustGo, stateOf } from "./observe.ts";
 
 export interface Trial {

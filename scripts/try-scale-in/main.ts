@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import { Command } from "commander";
+import { count, quote } from "../../src/base/text.ts";
 import { parseDuration } from "../../src/config/duration.ts";
-import { count, quote } from "../../src/runtime/text.ts";
 import { follow, say, type Trial } from "./follow.ts";
 import { drainerEvents, nodeNames, podsThatMustGo, readGroup, terminate } from "./observe.ts";
 import { assertDrained, functionFor } from "./preflight.ts";

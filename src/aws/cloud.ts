@@ -1,4 +1,4 @@
-import type { Clock } from "../runtime/clock.ts";
+import type { Clock } from "../base/clock.ts";
 import type { AwsApi } from "./api.ts";
 import { Groups } from "./groups.ts";
 import { Hooks } from "./hooks.ts";

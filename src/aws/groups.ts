@@ -1,5 +1,5 @@
 import type * as Sdk from "@aws-sdk/client-auto-scaling";
-import { chunks } from "../runtime/collections.ts";
+import { chunks } from "../base/collections.ts";
 import type { AwsApi } from "./api.ts";
 import { allPages, tagsOf } from "./paging.ts";
 

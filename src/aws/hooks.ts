@@ -1,6 +1,7 @@
 import type { ActivitiesType } from "@aws-sdk/client-auto-scaling";
-import { type Clock, SECOND } from "../runtime/clock.ts";
-import { Memo } from "../runtime/memo.ts";
+import type { Clock } from "../base/clock.ts";
+import { SECOND } from "../base/clock.ts";
+import { Memo } from "../base/memo.ts";
 import type { AwsApi } from "./api.ts";
 import { AwsError } from "./retry.ts";
 

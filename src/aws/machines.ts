@@ -1,5 +1,5 @@
 import type { Instance } from "@aws-sdk/client-ec2";
-import { chunks, mapLimited } from "../runtime/collections.ts";
+import { chunks, mapLimited } from "../base/collections.ts";
 import type { AwsApi } from "./api.ts";
 import { allPages, tagsOf } from "./paging.ts";
 

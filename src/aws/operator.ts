@@ -1,7 +1,7 @@
 import { AutoScalingClient, StartInstanceRefreshCommand } from "@aws-sdk/client-auto-scaling";
 import { GetFunctionConfigurationCommand, InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
-import { MINUTE, SECOND } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
+import { MINUTE, SECOND } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
 
 // The calls that only the command makes. The function's bundle must not import this file.
 

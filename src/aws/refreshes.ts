@@ -1,5 +1,6 @@
-import { type Clock, SECOND } from "../runtime/clock.ts";
-import { Memo } from "../runtime/memo.ts";
+import type { Clock } from "../base/clock.ts";
+import { SECOND } from "../base/clock.ts";
+import { Memo } from "../base/memo.ts";
 import type { AwsApi } from "./api.ts";
 import { type Template, templatesOf } from "./groups.ts";
 import { AwsError } from "./retry.ts";

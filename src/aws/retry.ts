@@ -1,6 +1,6 @@
-import { backoff, SECOND, sleep } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Scope } from "../runtime/scope.ts";
+import { backoff, SECOND, sleep } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Scope } from "../base/scope.ts";
 import type { AwsAction, AwsApi } from "./api.ts";
 
 const PATIENCE_MS = 20 * SECOND;

@@ -1,4 +1,4 @@
-import { mapLimited, unique } from "../runtime/collections.ts";
+import { mapLimited, unique } from "../base/collections.ts";
 import type { AwsApi } from "./api.ts";
 import { allPages } from "./paging.ts";
 

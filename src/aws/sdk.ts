@@ -5,7 +5,7 @@ import * as Elb from "@aws-sdk/client-elastic-load-balancing-v2";
 import * as Events from "@aws-sdk/client-eventbridge";
 import * as Secrets from "@aws-sdk/client-secrets-manager";
 import * as Sns from "@aws-sdk/client-sns";
-import { SECOND } from "../runtime/clock.ts";
+import { SECOND } from "../base/clock.ts";
 import type { AwsAction, AwsApi, AwsCalls } from "./api.ts";
 import { presignToken } from "./eks-token.ts";
 

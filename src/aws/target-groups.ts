@@ -1,6 +1,7 @@
-import { type Clock, MINUTE, SECOND } from "../runtime/clock.ts";
-import { chunks, mapLimited } from "../runtime/collections.ts";
-import { Memo } from "../runtime/memo.ts";
+import type { Clock } from "../base/clock.ts";
+import { MINUTE, SECOND } from "../base/clock.ts";
+import { chunks, mapLimited } from "../base/collections.ts";
+import { Memo } from "../base/memo.ts";
 import type { AwsApi } from "./api.ts";
 import { carriesClusterTag } from "./groups.ts";
 import { allPages, tagsOf } from "./paging.ts";

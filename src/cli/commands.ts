@@ -1,6 +1,6 @@
+import { sleep } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
 import type { StatusAnswer } from "../inspect/answers.ts";
-import { sleep } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
 import { EXIT, found } from "./exit.ts";
 import { planFor, statusFor } from "./names.ts";
 import type { Session } from "./session.ts";

@@ -1,9 +1,9 @@
 import { configuredRegion, OperatorCalls } from "../aws/operator.ts";
+import { InputError } from "../base/errors.ts";
+import { firstFew, quote } from "../base/text.ts";
 import { readSettings } from "../config/settings.ts";
 import { likelyMeant } from "../inspect/not-found.ts";
 import { type KubeContext, readContexts } from "../kubernetes/operator-kubeconfig.ts";
-import { InputError } from "../runtime/errors.ts";
-import { firstFew, quote } from "../runtime/text.ts";
 import { unknownName } from "./exit.ts";
 import { functionSource } from "./function-source.ts";
 import { operatorSource } from "./operator-source.ts";

@@ -1,6 +1,6 @@
+import { InputError } from "../base/errors.ts";
 import type { NotFound } from "../inspect/answers.ts";
 import { isNotFound } from "../inspect/not-found.ts";
-import { InputError } from "../runtime/errors.ts";
 
 export const EXIT = {
   ok: 0,

@@ -1,6 +1,6 @@
 import type { OperatorCalls } from "../aws/operator.ts";
-import { InputError } from "../runtime/errors.ts";
-import { quote } from "../runtime/text.ts";
+import { InputError } from "../base/errors.ts";
+import { quote } from "../base/text.ts";
 import type { Source } from "./session.ts";
 
 /** Asks the deployed function, through the same actions as the Lambda console. */

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline/promises";
-import { messageOf } from "../runtime/errors.ts";
+import { messageOf } from "../base/errors.ts";
 import { EXIT } from "./exit.ts";
 import { run } from "./run.ts";
 import { printable } from "./text.ts";

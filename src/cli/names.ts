@@ -1,7 +1,7 @@
 import { isIPv4 } from "node:net";
+import { quote } from "../base/text.ts";
 import type { NotFound, PlanAnswer, StatusAnswer } from "../inspect/answers.ts";
 import { isNotFound } from "../inspect/not-found.ts";
-import { quote } from "../runtime/text.ts";
 import { found, unknownName } from "./exit.ts";
 import type { Source } from "./session.ts";
 

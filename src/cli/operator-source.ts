@@ -1,6 +1,9 @@
 import type { Account, OperatorCalls } from "../aws/operator.ts";
 import { patiently } from "../aws/retry.ts";
 import { createSdk } from "../aws/sdk.ts";
+import { systemClock } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import { Scope } from "../base/scope.ts";
 import { readSettings, type Settings } from "../config/settings.ts";
 import { check } from "../inspect/check.ts";
 import { createInspection, type Deployed, type Inspection } from "../inspect/inspection.ts";
@@ -8,9 +11,6 @@ import { plan } from "../inspect/plan.ts";
 import { status } from "../inspect/status.ts";
 import { HttpsTransport } from "../kubernetes/https-transport.ts";
 import type { KubeContext } from "../kubernetes/operator-kubeconfig.ts";
-import { systemClock } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import { Scope } from "../runtime/scope.ts";
 import { assertSameCluster } from "./same-cluster.ts";
 import type { Source } from "./session.ts";
 

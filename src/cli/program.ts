@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { version } from "../../package.json";
+import { HOUR, SECOND } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
 import { parseDuration } from "../config/duration.ts";
-import { HOUR, SECOND } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
 import { checkCommand, planCommand, statusCommand, watchCommand } from "./commands.ts";
 import type { Whereabouts } from "./connect.ts";
 import { HELP } from "./help.ts";

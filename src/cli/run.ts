@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
-import { systemClock } from "../runtime/clock.ts";
-import { InputError, messageOf } from "../runtime/errors.ts";
+import { systemClock } from "../base/clock.ts";
+import { InputError, messageOf } from "../base/errors.ts";
 import { connect } from "./connect.ts";
 import { EXIT } from "./exit.ts";
 import { defineCommands, type Execute } from "./program.ts";

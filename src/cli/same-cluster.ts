@@ -1,8 +1,8 @@
 import type { AwsApi } from "../aws/api.ts";
+import { InputError } from "../base/errors.ts";
+import { quote } from "../base/text.ts";
 import type { Inspection } from "../inspect/inspection.ts";
 import type { Access } from "../kubernetes/https-transport.ts";
-import { InputError } from "../runtime/errors.ts";
-import { quote } from "../runtime/text.ts";
 
 /** `undefined` if EKS does not know the cluster, or does not tell. A tunnel changes the address, a proxy the CA too. */
 async function eksVouches(aws: AwsApi, name: string, { server, ca }: Access): Promise<boolean | undefined> {

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters, styleText } from "node:util";
 import { createLogUpdate } from "log-update";
-import { count } from "../runtime/text.ts";
+import { count } from "../base/text.ts";
 import { type Line, printableJson, type Span, textOf, wrapped } from "./text.ts";
 
 export type Stream = NodeJS.WritableStream & { isTTY?: boolean; columns?: number; rows?: number };

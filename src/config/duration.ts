@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../base/clock.ts";
 
 const MAX_LENGTH = 64;
 const UNITS: ReadonlyArray<[RegExp, number]> = [

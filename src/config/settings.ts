@@ -1,6 +1,6 @@
-import { HOUR, MINUTE, SECOND } from "../runtime/clock.ts";
-import { InputError } from "../runtime/errors.ts";
-import { quote } from "../runtime/text.ts";
+import { HOUR, MINUTE, SECOND } from "../base/clock.ts";
+import { InputError } from "../base/errors.ts";
+import { quote } from "../base/text.ts";
 import { formatDuration, parseDuration } from "./duration.ts";
 
 /** Durations are in milliseconds. */

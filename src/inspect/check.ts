@@ -1,4 +1,4 @@
-import { iso } from "../runtime/clock.ts";
+import { iso } from "../base/clock.ts";
 import type { CheckAnswer } from "./answers.ts";
 import { checkAccess } from "./check/access.ts";
 import { checkFunction } from "./check/function.ts";

@@ -1,15 +1,15 @@
 import type { AwsApi } from "../aws/api.ts";
 import { type Cloud, createCloud } from "../aws/cloud.ts";
 import { type Rule, rulesAimedAt } from "../aws/rules.ts";
+import type { Clock } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Scope } from "../base/scope.ts";
 import type { Settings } from "../config/settings.ts";
 import { type Autoscaler, findAutoscalers } from "../kubernetes/autoscaler.ts";
 import { Client } from "../kubernetes/client.ts";
 import { type Cluster, createCluster } from "../kubernetes/cluster.ts";
 import { functionMay, type Permission } from "../kubernetes/permissions.ts";
 import type { Transport } from "../kubernetes/transport.ts";
-import type { Clock } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Scope } from "../runtime/scope.ts";
 
 /** The deployed function, or why the one who asks cannot see it. */
 export type Deployed = { arn?: string; timeoutMs?: number; unreadable?: string; badSettings?: string };

@@ -2,8 +2,8 @@ import { describeTemplate, type Group, type Instance } from "../aws/groups.ts";
 import type { Hook } from "../aws/hooks.ts";
 import { isOn, type Machine } from "../aws/machines.ts";
 import { isReady, type NodeView } from "../kubernetes/nodes.ts";
-import { isWaiting } from "../lifecycle/action.ts";
 import { marksOf } from "../state/marks.ts";
+import { isWaiting } from "../worker/action.ts";
 import type { InstanceStatus, WaitStatus } from "./answers.ts";
 import { shell } from "./shell.ts";
 

@@ -1,6 +1,6 @@
 import leven from "leven";
 import { carriesClusterTag, type Group } from "../aws/groups.ts";
-import { quote } from "../runtime/text.ts";
+import { quote } from "../base/text.ts";
 import type { NotFound } from "./answers.ts";
 import type { Inspection } from "./inspection.ts";
 

@@ -1,9 +1,9 @@
 import { carriesClusterTag, type Group } from "../aws/groups.ts";
 import type { Machine } from "../aws/machines.ts";
-import type { PlanRequest } from "../events/parse.ts";
+import { quote } from "../base/text.ts";
 import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
-import { findNode } from "../lifecycle/find-node.ts";
-import { quote } from "../runtime/text.ts";
+import type { PlanRequest } from "../triggers/parse.ts";
+import { findNode } from "../worker/find-node.ts";
 import type { NotFound } from "./answers.ts";
 import type { Gaps, Inspection } from "./inspection.ts";
 import { findGroup, isNotFound, notFound } from "./not-found.ts";

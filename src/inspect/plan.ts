@@ -1,15 +1,15 @@
 import { carriesClusterTag } from "../aws/groups.ts";
 import { isOn } from "../aws/machines.ts";
-import { ourHooks } from "../lifecycle/action.ts";
-import { isKubeletDead } from "../lifecycle/drain/kubelet.ts";
-import { iso, SECOND } from "../runtime/clock.ts";
-import { mapLimited } from "../runtime/collections.ts";
+import { iso, SECOND } from "../base/clock.ts";
+import { mapLimited } from "../base/collections.ts";
+import { PodPlanner } from "../drain/forecast.ts";
+import { isKubeletDead } from "../policy/kubelet.ts";
+import { ourHooks } from "../worker/action.ts";
 import type { NodePlan, NotFound, PlanAnswer, PlanVerdict, PodPlan } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
 import { isNotFound } from "./not-found.ts";
 import { type PlanTarget, type Subject, subjectsOf } from "./plan-target.ts";
 import { waitsBeforeBeginning, waitsForLoadBalancers, waitsForPods, waitsForVolumes } from "./planned-waits.ts";
-import { PodPlanner } from "./pod-planner.ts";
 
 const WORST_FIRST: PlanVerdict[] = ["never", "unknown", "blocked"];
 

@@ -1,12 +1,13 @@
 import type { Group } from "../aws/groups.ts";
 import type { Machine } from "../aws/machines.ts";
+import { SECOND } from "../base/clock.ts";
+import { mapLimited, unique } from "../base/collections.ts";
 import { formatDuration } from "../config/duration.ts";
 import type { Settings } from "../config/settings.ts";
-import { nameOf, type PodView } from "../drain/views.ts";
+import { clusterTargetGroups } from "../drain/stages/load-balancers.ts";
 import type { NodeView } from "../kubernetes/nodes.ts";
-import { clusterTargetGroups } from "../lifecycle/drain/load-balancers.ts";
-import { SECOND } from "../runtime/clock.ts";
-import { mapLimited, unique } from "../runtime/collections.ts";
+import type { PodView } from "../model/pod.ts";
+import { nameOf } from "../model/pod.ts";
 import type { PlannedWait, PodPlan } from "./answers.ts";
 import type { Inspection } from "./inspection.ts";
 

@@ -1,13 +1,13 @@
 import { type Group, skipMatchingObstacle } from "../aws/groups.ts";
 import { isRollingBack, isRollingOut, type Refresh } from "../aws/refreshes.ts";
+import { iso } from "../base/clock.ts";
+import { mapLimited } from "../base/collections.ts";
 import type { LeaseView } from "../kubernetes/leases.ts";
 import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
-import { isWaiting, ourHooks } from "../lifecycle/action.ts";
-import { outdatedTest } from "../lifecycle/outdated.ts";
-import { assessLiveness } from "../lifecycle/upkeep/liveness.ts";
-import { iso } from "../runtime/clock.ts";
-import { mapLimited } from "../runtime/collections.ts";
+import { outdatedTest } from "../rollout/outdated.ts";
 import { type GroupRecord, groupRecordOf } from "../state/group-record.ts";
+import { assessLiveness } from "../upkeep/liveness.ts";
+import { isWaiting, ourHooks } from "../worker/action.ts";
 import type { GroupStatus, NotFound, RefreshStatus, StatusAnswer } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
 import { instanceStatus, isGhost, isRetained } from "./instance-status.ts";

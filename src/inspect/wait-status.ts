@@ -1,11 +1,11 @@
 import type { Group, Instance } from "../aws/groups.ts";
 import type { Hook } from "../aws/hooks.ts";
+import { iso } from "../base/clock.ts";
+import { unique } from "../base/collections.ts";
 import { isHeld, type LeaseView } from "../kubernetes/leases.ts";
-import { isWaiting, workFor } from "../lifecycle/action.ts";
-import { WaitTimes } from "../lifecycle/wait-times.ts";
-import { iso } from "../runtime/clock.ts";
-import { unique } from "../runtime/collections.ts";
 import { workRecordOf } from "../state/work-record.ts";
+import { isWaiting, workFor } from "../worker/action.ts";
+import { WaitTimes } from "../worker/wait-times.ts";
 import type { WaitStatus } from "./answers.ts";
 import type { Inspection } from "./inspection.ts";
 

@@ -1,8 +1,9 @@
 import type { V1ListMeta, V1ObjectMeta, V1Status } from "@kubernetes/client-node";
-import { type Clock, SECOND, sleep } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Scope } from "../runtime/scope.ts";
-import { clip } from "../runtime/text.ts";
+import type { Clock } from "../base/clock.ts";
+import { SECOND, sleep } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Scope } from "../base/scope.ts";
+import { clip } from "../base/text.ts";
 import type { ApiRequest, ApiResponse, Transport } from "./transport.ts";
 
 /** An API type as it is on the wire, where times are text. */

@@ -1,4 +1,4 @@
-import type { Scope } from "../runtime/scope.ts";
+import type { Scope } from "../base/scope.ts";
 import { Client, hasStatus, type WireObject } from "./client.ts";
 import { Leases } from "./leases.ts";
 import { Follower } from "./live.ts";

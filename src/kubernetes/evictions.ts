@@ -1,5 +1,5 @@
-import type { Outcome } from "../drain/views.ts";
-import { clip } from "../runtime/text.ts";
+import { clip } from "../base/text.ts";
+import type { Outcome } from "../model/pod.ts";
 import { isOverload, statusOf, succeeded } from "./client.ts";
 import type { ApiResponse } from "./transport.ts";
 

@@ -1,4 +1,4 @@
-import { SECOND } from "../runtime/clock.ts";
+import { SECOND } from "../base/clock.ts";
 import { NoAnswer, readAnswer, toOutgoing } from "./https/messages.ts";
 import { Pool, type Server } from "./https/pool.ts";
 import { RequestGate } from "./https/request-gate.ts";

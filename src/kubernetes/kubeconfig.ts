@@ -1,7 +1,7 @@
 import { parseDocument, type YAMLError } from "yaml";
 import * as z from "zod/mini";
-import { InputError } from "../runtime/errors.ts";
-import { quote } from "../runtime/text.ts";
+import { InputError } from "../base/errors.ts";
+import { quote } from "../base/text.ts";
 import type { Access } from "./https-transport.ts";
 
 export type KubeconfigAccess = Omit<Access, "token"> & { token?: string; iamClusterId?: string };

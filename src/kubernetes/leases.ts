@@ -1,6 +1,6 @@
 import type { V1Lease } from "@kubernetes/client-node";
-import { SECOND } from "../runtime/clock.ts";
-import type { Scope } from "../runtime/scope.ts";
+import { SECOND } from "../base/clock.ts";
+import type { Scope } from "../base/scope.ts";
 import { type Client, type Collection, fieldValue, microTime, path, timeOf, type Wire } from "./client.ts";
 import type { Follower, Live } from "./live.ts";
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { backoff, MINUTE, SECOND } from "../runtime/clock.ts";
-import { getOrAdd } from "../runtime/collections.ts";
-import { Scope } from "../runtime/scope.ts";
+import { backoff, MINUTE, SECOND } from "../base/clock.ts";
+import { getOrAdd } from "../base/collections.ts";
+import { Scope } from "../base/scope.ts";
 import { type Client, ClusterError, type Collection, succeeded, type WireObject } from "./client.ts";
 import type { ApiRequest, WatchEvent } from "./transport.ts";
 

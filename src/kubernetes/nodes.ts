@@ -1,5 +1,5 @@
 import type { V1Node } from "@kubernetes/client-node";
-import type { Scope } from "../runtime/scope.ts";
+import type { Scope } from "../base/scope.ts";
 import { type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import type { Follower, Live } from "./live.ts";
 

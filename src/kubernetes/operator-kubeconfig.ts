@@ -3,10 +3,10 @@ import type { RequestOptions } from "node:https";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { type Cluster, KubeConfig, type User } from "@kubernetes/client-node";
-import { MINUTE, systemClock } from "../runtime/clock.ts";
-import { InputError, messageOf } from "../runtime/errors.ts";
-import { Memo } from "../runtime/memo.ts";
-import { clip, quote } from "../runtime/text.ts";
+import { MINUTE, systemClock } from "../base/clock.ts";
+import { InputError, messageOf } from "../base/errors.ts";
+import { Memo } from "../base/memo.ts";
+import { clip, quote } from "../base/text.ts";
 import type { Access } from "./https-transport.ts";
 
 // A person's own kubeconfig, for the command. The function's bundle must not import this file.

@@ -1,9 +1,9 @@
 import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
-import { ANNOTATIONS } from "../drain/rules.ts";
-import type { BudgetView, Outcome, PodView } from "../drain/views.ts";
-import { SECOND } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { Scope } from "../runtime/scope.ts";
+import { SECOND } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Scope } from "../base/scope.ts";
+import type { BudgetView, Outcome, PodView } from "../model/pod.ts";
+import { ANNOTATIONS } from "../policy/rules.ts";
 import { type Call, type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import { outcomeOf } from "./evictions.ts";
 import type { Follower, Live } from "./live.ts";

@@ -1,5 +1,5 @@
 import type { V1PersistentVolumeClaim, V1VolumeAttachment } from "@kubernetes/client-node";
-import type { Scope } from "../runtime/scope.ts";
+import type { Scope } from "../base/scope.ts";
 import { type Client, path, type Wire } from "./client.ts";
 import type { Follower, Live } from "./live.ts";
 

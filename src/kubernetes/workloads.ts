@@ -1,8 +1,9 @@
 import type { V1Deployment } from "@kubernetes/client-node";
-import { ANNOTATIONS, isTrue } from "../drain/rules.ts";
-import type { PodView } from "../drain/views.ts";
-import { type Clock, MINUTE } from "../runtime/clock.ts";
-import { Memo } from "../runtime/memo.ts";
+import type { Clock } from "../base/clock.ts";
+import { MINUTE } from "../base/clock.ts";
+import { Memo } from "../base/memo.ts";
+import type { PodView } from "../model/pod.ts";
+import { ANNOTATIONS, isTrue } from "../policy/rules.ts";
 import { type Client, hasStatus, path, type Wire } from "./client.ts";
 
 export interface Workload {

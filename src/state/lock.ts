@@ -1,6 +1,6 @@
+import { SECOND } from "../base/clock.ts";
+import type { Scope } from "../base/scope.ts";
 import { isHeld, type Leases, type LeaseView } from "../kubernetes/leases.ts";
-import { SECOND } from "../runtime/clock.ts";
-import type { Scope } from "../runtime/scope.ts";
 import { type WorkRecord, workRecordOf } from "./work-record.ts";
 
 const DURATION_MS = 28 * SECOND;

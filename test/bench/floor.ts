@@ -1,4 +1,4 @@
-import { systemClock } from "../../src/runtime/clock.ts";
+import { systemClock } from "../../src/base/clock.ts";
 import { Client } from "../sandbox/client.ts";
 import { httpsTransport } from "../sandbox/https-transport.ts";
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { MINUTE } from "../../src/runtime/clock.ts";
+import { MINUTE } from "../../src/base/clock.ts";
 import { startControlPlane } from "../sandbox/control-plane.ts";
 import { nodeObject } from "../sandbox/kubelet/node.ts";
 import { apply, objectPath } from "../sandbox/manifests.ts";

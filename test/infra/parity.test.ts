@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
+import { systemClock } from "../../src/base/clock.ts";
+import { embeddedMetrics } from "../../src/base/metrics.ts";
 import { readSettings } from "../../src/config/settings.ts";
-import { systemClock } from "../../src/runtime/clock.ts";
-import { embeddedMetrics } from "../../src/runtime/metrics.ts";
 import { drainerRules, LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { grantedActions, isLambdasOwn } from "./policies.ts";
 import { cases } from "./support/cases.ts";
@@ -214,7 +214,7 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
     ];
     const written = [];
     const measure = embeddedMetrics((line) => written.push(line), systemClock, "prod");
-    const [known] = /type Metric =[^;]+/.exec(readFileSync(join(root, "src/runtime/metrics.ts"), "utf8"));
+    const [known] = /type Metric =[^;]+/.exec(readFileSync(join(root, "src/base/metrics.ts"), "utf8"));
     for (const [, name] of known.matchAll(/"(\w+)"/g)) measure({ [name]: 1 });
     const reported = written.map((line) => {
       const [{ Namespace, Metrics, Dimensions }] = line._aws.CloudWatchMetrics;

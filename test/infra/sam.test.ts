@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { isOurHook, readSettings } from "../../src/config/settings.ts";
-import { parseRequests } from "../../src/events/parse.ts";
+import { parseRequests } from "../../src/triggers/parse.ts";
 import { cases, pascalCase } from "./support/cases.ts";
 import { deployWithSam, lint, parametersOf, templatePath } from "./support/sam.ts";
 import { deploymentTools, root } from "./support/tools.ts";

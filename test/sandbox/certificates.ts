@@ -1,7 +1,7 @@
 import "reflect-metadata";
 import { KeyObject, webcrypto } from "node:crypto";
 import * as x509 from "@peculiar/x509";
-import { HOUR } from "../../src/runtime/clock.ts";
+import { HOUR } from "../../src/base/clock.ts";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { buildLambda } from "../../esbuild.config.mjs";
-import { MINUTE } from "../../src/runtime/clock.ts";
+import { MINUTE } from "../../src/base/clock.ts";
 import { builtOnce } from "./built-once.ts";
 import { Environment, type Result } from "./function/environment.ts";
 

@@ -1,5 +1,6 @@
+import type { Clock } from "../../src/base/clock.ts";
+import { MINUTE, SECOND } from "../../src/base/clock.ts";
 import type { Transport } from "../../src/kubernetes/transport.ts";
-import { type Clock, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { Client, microTime } from "./client.ts";
 import { Lifetime } from "./kubelet/lifetime.ts";
 import { type NodeOptions, nodeObject, nodeStatus } from "./kubelet/node.ts";

@@ -1,4 +1,5 @@
-import type { AwsModel, Machine } from "./aws/model.ts";
+import type { Machine } from "../../src/aws/machines.ts";
+import type { AwsModel } from "./aws/model.ts";
 import type { Kubelet, Kubelets, NodeOptions } from "./kubelet.ts";
 
 export const GROUP_LABEL = "sandbox/group";

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { systemClock } from "../../src/base/clock.ts";
 import type { ApiRequest } from "../../src/kubernetes/transport.ts";
-import { systemClock } from "../../src/runtime/clock.ts";
 import { createAuthority } from "./certificates.ts";
 import { Client } from "./client.ts";
 import type { AuditEntry, Cluster } from "./cluster.ts";

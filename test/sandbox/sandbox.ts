@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { join } from "node:path";
-import { systemClock } from "../../src/runtime/clock.ts";
+import { systemClock } from "../../src/base/clock.ts";
 import { reviewToken } from "./aws/eks-token.ts";
 import * as Aws from "./aws/model.ts";
 import { startAwsServer } from "./aws/server.ts";

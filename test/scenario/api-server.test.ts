@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, inject } from "vitest";
-import { systemClock } from "../../src/runtime/clock.ts";
+import { systemClock } from "../../src/base/clock.ts";
 import { startControlPlane } from "../sandbox/control-plane.ts";
 import { Kubelets } from "../sandbox/kubelet.ts";
 import { behavesLikeAnApiServer } from "../sandbox/memory/contract.ts";

@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { MINUTE } from "../../src/runtime/clock.ts";
+import { MINUTE } from "../../src/base/clock.ts";
 import { until } from "../sandbox/until.ts";
 import { budget, deployment } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";

@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { HOUR } from "../../src/runtime/clock.ts";
+import { HOUR } from "../../src/base/clock.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";

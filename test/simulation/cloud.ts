@@ -1,4 +1,4 @@
-import { SECOND } from "../../src/runtime/clock.ts";
+import { SECOND } from "../../src/base/clock.ts";
 import { isReady } from "../sandbox/memory/eviction.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
 import { CLUSTER } from "./plan.ts";

@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { Chance } from "./chance.ts";
 import { MEDDLING } from "./meddling.ts";

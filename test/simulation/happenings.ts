@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { MINUTE, SECOND } from "../../src/base/clock.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
 import { EXCLUDED } from "./cloud.ts";
 import { AUTOSCALER, PERSON, type World } from "./world.ts";

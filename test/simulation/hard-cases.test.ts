@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
 import { Refusal } from "../sandbox/memory/status.ts";
 import type { Plan } from "./plan.ts";

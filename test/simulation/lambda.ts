@@ -1,7 +1,8 @@
+import type { Clock } from "../../src/base/clock.ts";
+import { MINUTE, SECOND } from "../../src/base/clock.ts";
 import { readSettings, type Settings } from "../../src/config/settings.ts";
 import { invoke } from "../../src/invocation.ts";
 import type { ApiRequest, ApiResponse } from "../../src/kubernetes/transport.ts";
-import { type Clock, MINUTE, SECOND } from "../../src/runtime/clock.ts";
 import { Gateway } from "../sandbox/aws/gateway.ts";
 import { drainerRules } from "../sandbox/aws/model.ts";
 import { Chance } from "./chance.ts";

@@ -1,4 +1,4 @@
-import { SECOND } from "../../src/runtime/clock.ts";
+import { SECOND } from "../../src/base/clock.ts";
 import type { LifecycleAction } from "../sandbox/aws/model.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
 import { withTaint } from "./happenings.ts";

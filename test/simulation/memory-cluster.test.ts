@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { MINUTE, SECOND } from "../../src/base/clock.ts";
 import { Client } from "../sandbox/client.ts";
 import { Kubelets } from "../sandbox/kubelet.ts";
 import { VirtualClock } from "../sandbox/memory/clock.ts";

@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { activeRefresh, inTransition, membersOf } from "../sandbox/aws/groups.ts";
 import { tellStory } from "./happenings.ts";
 import { hooksEndInTime } from "./invariants/hooks-end-in-time.ts";

@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from "../../src/runtime/clock.ts";
+import { MINUTE, SECOND } from "../../src/base/clock.ts";
 import type { Plan } from "./plan.ts";
 import type { Workload } from "./workloads.ts";
 

@@ -1,5 +1,5 @@
+import { SECOND } from "../../src/base/clock.ts";
 import type { ApiRequest, Transport } from "../../src/kubernetes/transport.ts";
-import { SECOND } from "../../src/runtime/clock.ts";
 import { AwsError, connectionReset } from "../sandbox/aws/errors.ts";
 import { expired, Refusal } from "../sandbox/memory/status.ts";
 import type { Invocation } from "./lambda.ts";

@@ -1,5 +1,5 @@
-import { InputError } from "../../runtime/errors.ts";
-import { count } from "../../runtime/text.ts";
+import { InputError } from "../../base/errors.ts";
+import { count } from "../../base/text.ts";
 
 export type Batch = { instances: number } | { percent: number };
 

@@ -1,6 +1,6 @@
+import { MINUTE, sleep } from "../../base/clock.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { GroupStatus, RefreshStatus } from "../../inspect/answers.ts";
-import { MINUTE, sleep } from "../../runtime/clock.ts";
-import { messageOf } from "../../runtime/errors.ts";
 import { found } from "../exit.ts";
 import type { Session } from "../session.ts";
 import { Progress } from "./progress.ts";

@@ -1,7 +1,7 @@
-import { nameOf } from "../../drain/views.ts";
+import { firstFew } from "../../base/text.ts";
 import type { CheckAnswer, Finding, GroupStatus, InstanceStatus, PlanAnswer } from "../../inspect/answers.ts";
 import { shell } from "../../inspect/shell.ts";
-import { firstFew } from "../../runtime/text.ts";
+import { nameOf } from "../../model/pod.ts";
 
 /** A reason not to start. */
 export interface Cause {

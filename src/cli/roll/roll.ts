@@ -1,8 +1,8 @@
+import { unique } from "../../base/collections.ts";
+import { InputError, messageOf } from "../../base/errors.ts";
+import { count } from "../../base/text.ts";
 import type { CheckAnswer, GroupStatus } from "../../inspect/answers.ts";
 import { shell } from "../../inspect/shell.ts";
-import { unique } from "../../runtime/collections.ts";
-import { InputError, messageOf } from "../../runtime/errors.ts";
-import { count } from "../../runtime/text.ts";
 import { EXIT, found } from "../exit.ts";
 import { statusFor } from "../names.ts";
 import type { Session } from "../session.ts";

@@ -1,6 +1,6 @@
+import { unique } from "../../base/collections.ts";
+import { count } from "../../base/text.ts";
 import type { CheckAnswer, Finding } from "../../inspect/answers.ts";
-import { unique } from "../../runtime/collections.ts";
-import { count } from "../../runtime/text.ts";
 import { indented, type Line, type Style, styled, table } from "../text.ts";
 
 const STYLES: Record<Finding["level"], Style> = { ok: "green", warning: "yellow", error: "red" };

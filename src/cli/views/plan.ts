@@ -1,7 +1,7 @@
+import { SECOND } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
-import { nameOf } from "../../drain/views.ts";
 import type { NodePlan, PlanAnswer, PlanVerdict, PodPlan } from "../../inspect/answers.ts";
-import { SECOND } from "../../runtime/clock.ts";
+import { nameOf } from "../../model/pod.ts";
 import { heading, indented, type Line, type Span, type Style, styled, table } from "../text.ts";
 import { gapLines } from "./gaps.ts";
 

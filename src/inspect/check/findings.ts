@@ -1,4 +1,4 @@
-import { messageOf } from "../../runtime/errors.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { CheckName, Finding } from "../answers.ts";
 
 /** The ways to word one check's result. Whatever is not ok comes with its fix. */

@@ -1,5 +1,5 @@
+import { MINUTE, SECOND } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
-import { MINUTE, SECOND } from "../../runtime/clock.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { findingsOf } from "./findings.ts";

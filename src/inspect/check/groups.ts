@@ -1,8 +1,8 @@
 import { carriesClusterTag, clustersOf, type Group } from "../../aws/groups.ts";
+import { mapLimited } from "../../base/collections.ts";
+import { count } from "../../base/text.ts";
 import type { NodeView } from "../../kubernetes/nodes.ts";
-import { ourHooks } from "../../lifecycle/action.ts";
-import { mapLimited } from "../../runtime/collections.ts";
-import { count } from "../../runtime/text.ts";
+import { ourHooks } from "../../worker/action.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { likelyMeant } from "../not-found.ts";

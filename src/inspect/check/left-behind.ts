@@ -1,7 +1,7 @@
 import type { Group } from "../../aws/groups.ts";
-import { nameOf } from "../../drain/views.ts";
+import { count, firstFew } from "../../base/text.ts";
 import type { NodeView } from "../../kubernetes/nodes.ts";
-import { count, firstFew } from "../../runtime/text.ts";
+import { nameOf } from "../../model/pod.ts";
 import { marksOf } from "../../state/marks.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";

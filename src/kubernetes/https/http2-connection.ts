@@ -1,6 +1,6 @@
 import { type ClientHttp2Session, connect, constants } from "node:http2";
 import { type ConnectionOptions, type TLSSocket, connect as tlsConnect } from "node:tls";
-import { SECOND } from "../../runtime/clock.ts";
+import { SECOND } from "../../base/clock.ts";
 import type { Incoming, Outgoing } from "./messages.ts";
 
 const PING_EVERY_MS = 3 * SECOND;

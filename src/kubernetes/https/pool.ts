@@ -1,7 +1,7 @@
 import { Agent, request } from "node:https";
 import { isIP } from "node:net";
 import { type ConnectionOptions, createSecureContext } from "node:tls";
-import { SECOND } from "../../runtime/clock.ts";
+import { SECOND } from "../../base/clock.ts";
 import { Http2Connection } from "./http2-connection.ts";
 import { type Incoming, NoAnswer, type Outgoing } from "./messages.ts";
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { MINUTE } from "../../../src/runtime/clock.ts";
+import { MINUTE } from "../../../src/base/clock.ts";
 import { apply, objectPath } from "../../sandbox/manifests.ts";
 import { budget, deployment } from "../../sandbox/workloads.ts";
 import { seconds } from "../report.ts";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { MINUTE } from "../../../src/runtime/clock.ts";
-import { chunks } from "../../../src/runtime/collections.ts";
+import { MINUTE } from "../../../src/base/clock.ts";
+import { chunks } from "../../../src/base/collections.ts";
 import { TERMINATE_HOOK } from "../../sandbox/aws/model.ts";
 import { freshBundle } from "../../sandbox/function.ts";
 import { FUNCTION_KEY, SWEEP } from "../../sandbox/sandbox.ts";

@@ -1,4 +1,5 @@
-import { type Clock, HOUR, MINUTE, SECOND } from "../../../src/runtime/clock.ts";
+import type { Clock } from "../../../src/base/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
 import { invalid } from "./errors.ts";
 import type { Group, Member } from "./groups.ts";
 import type { BridgeEvent, LifecycleAction, Machine, ModelOptions, Quirks, Timing } from "./types.ts";

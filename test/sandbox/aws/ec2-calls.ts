@@ -1,4 +1,4 @@
-import { wholeSecond } from "../../../src/runtime/clock.ts";
+import { wholeSecond } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
 import { tagFilter } from "./autoscaling-reads.ts";
 import { AwsError } from "./errors.ts";

@@ -1,5 +1,5 @@
 import { createHash, createHmac } from "node:crypto";
-import { MINUTE } from "../../../src/runtime/clock.ts";
+import { MINUTE } from "../../../src/base/clock.ts";
 
 export interface TokenRules {
   clusterName: string;

@@ -1,4 +1,4 @@
-import { SECOND } from "../../../src/runtime/clock.ts";
+import { SECOND } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
 import { invalid } from "./errors.ts";
 import { findGroup, type Hook, type Member } from "./groups.ts";

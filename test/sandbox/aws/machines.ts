@@ -1,4 +1,4 @@
-import { HOUR } from "../../../src/runtime/clock.ts";
+import { HOUR } from "../../../src/base/clock.ts";
 import { type Account, DEFAULT_VPC } from "./account.ts";
 import type { Machine } from "./types.ts";
 

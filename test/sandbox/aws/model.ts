@@ -1,4 +1,4 @@
-import { HOUR } from "../../../src/runtime/clock.ts";
+import { HOUR } from "../../../src/base/clock.ts";
 import { Account } from "./account.ts";
 import { Gateway } from "./gateway.ts";
 import { createGroup, createMember, findGroup, findMember, type Group, membersOf, toHook } from "./groups.ts";

@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../../../src/runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
 import { destroy, powerOff } from "./machines.ts";
 import { noticeLater } from "./scaling.ts";

@@ -1,4 +1,4 @@
-import { SECOND } from "../../../src/runtime/clock.ts";
+import { SECOND } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
 import {
   atRestInPool,

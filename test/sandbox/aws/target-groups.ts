@@ -1,4 +1,4 @@
-import { SECOND } from "../../../src/runtime/clock.ts";
+import { SECOND } from "../../../src/base/clock.ts";
 import { type Account, DEFAULT_VPC } from "./account.ts";
 import { AwsError, invalid, required } from "./errors.ts";
 import type { TargetGroupSpec } from "./types.ts";

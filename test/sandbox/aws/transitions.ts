@@ -1,4 +1,4 @@
-import { iso } from "../../../src/runtime/clock.ts";
+import { iso } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
 import { createMember, type Group, inPool, launchVersion, type Member } from "./groups.ts";
 import { cancelWait, type Move, setState, waitForHooks } from "./hooks.ts";

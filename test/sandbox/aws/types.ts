@@ -1,4 +1,4 @@
-import type { Clock } from "../../../src/runtime/clock.ts";
+import type { Clock } from "../../../src/base/clock.ts";
 
 /** How long AWS takes, in milliseconds. */
 export interface Timing {

@@ -1,4 +1,4 @@
-import type { Clock } from "../../../src/runtime/clock.ts";
+import type { Clock } from "../../../src/base/clock.ts";
 import { ApiError, backoff } from "../client.ts";
 
 /** The timers and retries of one process. They all stop when it ends. */

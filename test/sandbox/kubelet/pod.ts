@@ -1,4 +1,4 @@
-import { SECOND } from "../../../src/runtime/clock.ts";
+import { SECOND } from "../../../src/base/clock.ts";
 import { kubeTime } from "../client.ts";
 import type { Kubelet } from "../kubelet.ts";
 

@@ -1,4 +1,4 @@
-import { MINUTE } from "../../../src/runtime/clock.ts";
+import { MINUTE } from "../../../src/base/clock.ts";
 import type { Client } from "../client.ts";
 import type { Kubelet } from "../kubelet.ts";
 import type { Lifetime } from "./lifetime.ts";

@@ -1,5 +1,5 @@
+import type { Clock } from "../../../src/base/clock.ts";
 import type { ApiRequest, ApiResponse, Transport, WatchStream } from "../../../src/kubernetes/transport.ts";
-import type { Clock } from "../../../src/runtime/clock.ts";
 import { startControllers } from "./controllers/index.ts";
 import { evict } from "./eviction.ts";
 import { defineKind, KINDS, type Kind, parsePath, type Route } from "./kinds.ts";

@@ -1,5 +1,5 @@
+import type { Clock } from "../../../src/base/clock.ts";
 import type { ApiRequest, WatchEvent, WatchStream } from "../../../src/kubernetes/transport.ts";
-import type { Clock } from "../../../src/runtime/clock.ts";
 import type { Kind } from "./kinds.ts";
 import { filterFor } from "./selectors.ts";
 import { badRequest, expired } from "./status.ts";

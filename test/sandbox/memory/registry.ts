@@ -1,4 +1,4 @@
-import type { Clock } from "../../../src/runtime/clock.ts";
+import type { Clock } from "../../../src/base/clock.ts";
 import { admitToNamespace, defaultsFor, normalize, trackCordon } from "./admission.ts";
 import { equal, mergePatch, timestamp } from "./json.ts";
 import { KINDS, type Kind } from "./kinds.ts";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { expect, inject, it } from "vitest";
-import { systemClock, within } from "../../../src/runtime/clock.ts";
+import { systemClock, within } from "../../../src/base/clock.ts";
 import { startMemoryPlane } from "../../sandbox/memory-plane.ts";
 import { FUNCTION_KEY, FUNCTION_USER, type SandboxOptions } from "../../sandbox/sandbox.ts";
 import { PATIENCE_MS } from "../../sandbox/until.ts";

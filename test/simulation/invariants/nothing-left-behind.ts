@@ -1,4 +1,4 @@
-import { HOUR } from "../../../src/runtime/clock.ts";
+import { HOUR } from "../../../src/base/clock.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { AUTOSCALER, DRAINER, instanceOf } from "../world.ts";
 import type { Truth } from "./truth.ts";

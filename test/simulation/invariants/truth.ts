@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from "../../../src/runtime/clock.ts";
+import { MINUTE, SECOND } from "../../../src/base/clock.ts";
 import type { LifecycleAction } from "../../sandbox/aws/model.ts";
 import { isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";

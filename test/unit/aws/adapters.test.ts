@@ -5,7 +5,7 @@ import { createCloud } from "../../../src/aws/cloud.ts";
 import { carriesClusterTag } from "../../../src/aws/groups.ts";
 import { patiently } from "../../../src/aws/retry.ts";
 import { createSdk } from "../../../src/aws/sdk.ts";
-import { Scope } from "../../../src/runtime/scope.ts";
+import { Scope } from "../../../src/base/scope.ts";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";
 
 const ACTION = { group: "workers", hook: "node-drainer-terminate", instanceId: "i-01234567" };

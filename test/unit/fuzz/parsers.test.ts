@@ -1,18 +1,18 @@
 import { readdirSync, readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { HOUR, SECOND } from "../../../src/base/clock.ts";
+import { InputError } from "../../../src/base/errors.ts";
 import { formatDuration, parseDuration } from "../../../src/config/duration.ts";
 import { readSettings } from "../../../src/config/settings.ts";
-import { MAX_RECORDS, parseRequests } from "../../../src/events/parse.ts";
 import { MAX_WATCH_EVENT_BYTES, watchStreamParser } from "../../../src/kubernetes/watch-stream.ts";
-import { HOUR, SECOND } from "../../../src/runtime/clock.ts";
-import { InputError } from "../../../src/runtime/errors.ts";
+import { MAX_RECORDS, parseRequests } from "../../../src/triggers/parse.ts";
 
 const check = (property, numRuns = 1000) => fc.assert(property, { seed: 7, numRuns });
 const anyText = fc.string({ unit: "binary" });
 const anyJson = fc.jsonValue({ maxDepth: 2, stringUnit: "binary" });
 
-const SAMPLES = new URL("../events/samples/", import.meta.url);
+const SAMPLES = new URL("../triggers/samples/", import.meta.url);
 const samples = readdirSync(SAMPLES).map((name) => JSON.parse(readFileSync(new URL(name, SAMPLES), "utf8")));
 
 const pathsIn = (value, path = []) =>

@@ -1,10 +1,10 @@
 import { describe, expect, it } from "vitest";
-import { forecast } from "../../../src/inspect/forecast.ts";
 import { likelyMeant } from "../../../src/inspect/not-found.ts";
 import { plan } from "../../../src/inspect/plan.ts";
+import { forecast } from "../../../src/policy/pod-forecast.ts";
 import { shippedManifest } from "../../sandbox/manifests.ts";
 import { budget, deployment } from "../../sandbox/workloads.ts";
-import { aBudget, aPod } from "../drain/views.ts";
+import { aBudget, aPod } from "../policy/views.ts";
 import { soundAccount, unreachable } from "./account.ts";
 
 const planOf = (target) => (inspection) => plan(inspection, target);

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { status } from "../../../src/inspect/status.ts";
-import { assessLiveness } from "../../../src/lifecycle/upkeep/liveness.ts";
+import { assessLiveness } from "../../../src/upkeep/liveness.ts";
 import { refreshCalls } from "../../sandbox/aws/refresh-calls.ts";
 import { DENIED, soundAccount, unreachable } from "./account.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
+import { Scope } from "../../../src/base/scope.ts";
 import { createCluster } from "../../../src/kubernetes/cluster.ts";
-import { Scope } from "../../../src/runtime/scope.ts";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";
 
 const event = (type: string, version: number) => ({

@@ -1,7 +1,7 @@
 import { STS } from "@aws-sdk/client-sts";
 import { SignatureV4 } from "@smithy/signature-v4";
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../src/runtime/clock.ts";
+import { MINUTE } from "../../../src/base/clock.ts";
 import { reviewToken } from "../../sandbox/aws/eks-token.ts";
 
 const now = Date.parse("2030-01-01T00:00:00Z");

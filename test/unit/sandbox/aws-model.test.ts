@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE, SECOND } from "../../../src/runtime/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
 import { AwsModel } from "../../sandbox/aws/model.ts";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";
 

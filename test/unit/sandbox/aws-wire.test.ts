@@ -7,7 +7,7 @@ import { Lambda } from "@aws-sdk/client-lambda";
 import { SecretsManager } from "@aws-sdk/client-secrets-manager";
 import { SNS } from "@aws-sdk/client-sns";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../src/runtime/clock.ts";
+import { HOUR, MINUTE } from "../../../src/base/clock.ts";
 import { AwsModel, drainerRules, TERMINATE_HOOK } from "../../sandbox/aws/model.ts";
 import { startAwsServer } from "../../sandbox/aws/server.ts";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";

@@ -1,0 +1,49 @@
+import { messageOf } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
+import { clip } from "../base/text.ts";
+import type { Settings } from "../config/settings.ts";
+import type { AwsApi } from "./api.ts";
+
+export type PostWebhook = (url: string, text: string) => Promise<void>;
+
+const MAX_TEXT_LENGTH = 3000;
+
+/** Keeps a pod's or a group's name from becoming a mention or a link in the chat. */
+const asChatText = (text: string): string =>
+  text
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;")
+    .replace(/@(?=\w)|(?<=\])(?=\()/g, "$&\u200B");
+
+/** Returns the function that sends a notice to the topic and the webhook, where they are set. It never rejects. */
+export function notifier(settings: Settings, aws: AwsApi, postWebhook: PostWebhook, log: Log) {
+  const { clusterName, notifyTopicArn, notifyWebhookUrl } = settings;
+  return async (subject: string, text: string): Promise<void> => {
+    const title = `node-drainer, ${clusterName}: ${subject}`;
+    const body = clip(text, MAX_TEXT_LENGTH);
+    const failed = (where: string) => (error: unknown) => {
+      const why = notifyWebhookUrl ? messageOf(error).replaceAll(notifyWebhookUrl, "its address") : messageOf(error);
+      log.warn(`Could not send a notice to the ${where}: ${why}`);
+    };
+    await Promise.all([
+      notifyTopicArn &&
+        aws("sns:Publish", { TopicArn: notifyTopicArn, Subject: clip(title, 99), Message: body }).catch(
+          failed("SNS topic"),
+        ),
+      notifyWebhookUrl && postWebhook(notifyWebhookUrl, asChatText(`${title}\n${body}`)).catch(failed("webhook")),
+    ]);
+  };
+}
+
+export const postSlackStyle: PostWebhook = async (url, text) => {
+  const response = await fetch(url, {
+    method: "POST",
+    headers: { "content-type": "application/json", connection: "close" },
+    body: JSON.stringify({ text }),
+    redirect: "error",
+    signal: AbortSignal.timeout(5000),
+  });
+  await response.body?.cancel();
+  if (!response.ok) throw new Error(`it answered HTTP ${response.status}`);
+};

@@ -1,0 +1,112 @@
+import type { Instance } from "../../aws/groups.ts";
+import { isOn } from "../../aws/machines.ts";
+import { iso, SECOND, sleep, within } from "../../base/clock.ts";
+import { mapLimited } from "../../base/collections.ts";
+import { messageOf } from "../../base/errors.ts";
+import { isHeld, type LeaseView } from "../../kubernetes/leases.ts";
+import { CROWD, MAX_STAGGER_MS } from "../../policy/crowd.ts";
+import { editNode } from "../../state/edit-node.ts";
+import { cordonUnlessLeaving, marksOf, parseMarks } from "../../state/marks.ts";
+import { leaseNameFor } from "../../state/stored.ts";
+import { Action, workFor } from "../../worker/action.ts";
+import { findNode } from "../../worker/find-node.ts";
+import type { Job } from "../../worker/job.ts";
+
+const MAX_WAIT_MS = MAX_STAGGER_MS + 12 * SECOND;
+
+/** The group's other instances that are about to be drained. */
+export function leavingSiblings({ group, instanceId }: Job): Instance[] {
+  return group.instances.filter((instance) => {
+    const work = workFor(instance, "terminate");
+    return instance.id !== instanceId && work && work !== "discard" && (work !== "pool" || group.warmPool?.reuse);
+  });
+}
+
+/**
+ * Returns once every node that leaves together with this one is cordoned, so that no pod moves onto one of them.
+ * It only spares pods a second move, so it never fails a drain and is not waited for long.
+ */
+export async function awaitSiblingCordons(job: Job): Promise<void> {
+  const { rt } = job;
+  const cordonAll = async (): Promise<void> => {
+    await Promise.all(rt.cordoning.values());
+    const elsewhere = leavingSiblings(job).filter(({ id }) => !rt.cordoning.has(id));
+    if (elsewhere.length > 0) {
+      const done = cordonForThem(job, elsewhere).catch((error: unknown) => {
+        job.log.warn(`Could not cordon the nodes that leave with this one: ${messageOf(error)}`);
+      });
+      for (const { id } of elsewhere) rt.cordoning.set(id, done);
+    }
+    await Promise.all(rt.cordoning.values());
+  };
+  await within(rt.clock, Math.min(MAX_WAIT_MS, (job.times.deadline - job.times.since) / 4), cordonAll());
+}
+
+/** Their events may be late or lost. One invocation does it for all, or a hundred would each try the other 99. */
+async function cordonForThem(job: Job, siblings: Instance[]): Promise<void> {
+  const { cluster, clock, newHolderName } = job.rt;
+  const uncordoned = async (): Promise<Instance[]> => {
+    const marks = (await cluster.nodes.allMarks()).map(parseMarks);
+    const cordoned = new Set(marks.map((each) => each?.leaving && each.instanceId));
+    return siblings.filter(({ id }) => !cordoned.has(id));
+  };
+  let missing = await uncordoned();
+  if (missing.length === 0) return;
+
+  const name = leaseNameFor("cordon", job.group.name);
+  const seen = await cluster.leases.named(name);
+  const content = {
+    name,
+    kind: "cordon",
+    holder: newHolderName(),
+    renewedAt: clock.now(),
+    durationMs: MAX_WAIT_MS,
+  } as const;
+  const lease = seen && isHeld(seen, clock.now()) ? undefined : await cluster.leases.write(content, seen);
+  if (!lease) return released(job, name);
+  try {
+    // Their own invocations are left to it for as long as they make progress.
+    const patience = siblings.length < CROWD ? SECOND : 4 * SECOND;
+    for (let progressAt = clock.now(); missing.length > 0 && clock.now() < progressAt + patience; ) {
+      await sleep(clock, patience / 4);
+      const before = missing.length;
+      missing = await uncordoned();
+      if (missing.length < before) progressAt = clock.now();
+    }
+    await proveAndCordon(job, missing);
+  } finally {
+    await cluster.leases.remove(lease);
+  }
+}
+
+async function released({ rt, scope }: Job, name: string): Promise<void> {
+  const waiting = scope.child();
+  const live = rt.cluster.leases.followNamed(name, waiting);
+  try {
+    while (!waiting.closed) {
+      const lease: LeaseView | undefined = (await live.read()).find((each) => isHeld(each, rt.clock.now()));
+      if (!lease) return;
+      await waiting.waitUntil(lease.renewedAt + MAX_WAIT_MS);
+    }
+  } finally {
+    waiting.close();
+  }
+}
+
+async function proveAndCordon({ rt, group }: Job, instances: Instance[]): Promise<void> {
+  const machines = await rt.cloud.machines.many(instances.map(({ id }) => id));
+  await mapLimited(instances, 10, async (instance) => {
+    const machine = machines.get(instance.id);
+    const node = machine && isOn(machine) ? await findNode(rt.cluster.nodes, instance.id, machine) : undefined;
+    if (!node || marksOf(node).leaving) return;
+    const action = await Action.prove(rt, group, instance, { on: "terminate" });
+    if (!action) return;
+    const edit = cordonUnlessLeaving({ work: action.work, since: iso(rt.clock.now()) });
+    await editNode(rt.cluster.nodes, node, edit, () => action.confirm());
+    rt.log.info("Cordoned, as it leaves together with another node", {
+      instanceId: instance.id,
+      group: group.name,
+      node: node.name,
+    });
+  });
+}

@@ -1,0 +1,106 @@
+import { unique } from "../base/collections.ts";
+import { count } from "../base/text.ts";
+import type { PodPlan } from "../inspect/answers.ts";
+import type { BudgetView, PodView } from "../model/pod.ts";
+import { nameOf } from "../model/pod.ts";
+import { budgetsOver, describeBudget } from "./budgets.ts";
+import type { Circumstances } from "./rules.ts";
+import { judge, lossesOf, tierOf } from "./rules.ts";
+import { deploymentNameOf } from "./single-replica.ts";
+
+/** One node's pods, with what was read about them. */
+export interface Scene extends Circumstances {
+  pods: readonly PodView[];
+  budgets: readonly BudgetView[];
+  /** How many replicas of each pod's workload are Ready in the whole cluster, by the pod's UID. */
+  readyReplicas: ReadonlyMap<string, number>;
+  /** The pods whose Deployment opted in to replace-first, by UID, with what stands against it. */
+  replaceFirst: ReadonlyMap<string, { obstacle?: string }>;
+}
+
+/** The budget, as the Eviction API would judge this pod. */
+function blockerOf(pod: PodView, over: readonly BudgetView[], { pods }: Scene): PodPlan["blocker"] {
+  const [budget] = over;
+  if (!budget) return null;
+  const lasting = (reason: string): PodPlan["blocker"] =>
+    pod.owner?.kind === "Job" ? { kind: "now", reason: `${reason}, so its Job must end` } : { kind: "never", reason };
+  if (over.length > 1) {
+    return lasting(`Kubernetes evicts no pod that more than one budget selects (${over.map(nameOf).join(", ")})`);
+  }
+  const { allowed, currentHealthy, desiredHealthy, expectedPods, alwaysAllowsUnready } = budget;
+  if (!pod.ready && (alwaysAllowsUnready || (desiredHealthy > 0 && currentHealthy >= desiredHealthy))) return null;
+
+  const name = `budget ${nameOf(budget)}`;
+  if (expectedPods === 0 && !pod.owner) return lasting(`${name} cannot count a pod that has no controller`);
+  const spare = expectedPods - desiredHealthy;
+  if (allowed === 0 && expectedPods > 0 && spare <= 0) {
+    return lasting(`${name} can never allow an eviction: it needs ${desiredHealthy} of ${count(expectedPods, "pod")}`);
+  }
+  // Nothing replaces these, so each spends a disruption for good.
+  const bare = pods.filter((other) => !other.owner && other.ready && budgetsOver(other, over).length > 0);
+  if (bare.indexOf(pod) >= Math.max(spare, allowed, 0)) {
+    return lasting(`${name} can spare ${count(spare, "pod")}, and nothing replaces those that go before this one`);
+  }
+  return allowed > 0 ? null : { kind: "now", reason: `${describeBudget(budget)} allows no eviction now` };
+}
+
+function lastReplica(pod: PodView, over: readonly BudgetView[], scene: Scene): PodPlan["losses"] {
+  const ready = scene.readyReplicas.get(pod.uid);
+  const here = scene.pods.filter(
+    ({ namespace, owner, ready, graceEndsAt }) =>
+      ready &&
+      !graceEndsAt &&
+      namespace === pod.namespace &&
+      owner?.kind === pod.owner?.kind &&
+      owner?.name === pod.owner?.name,
+  ).length;
+  const oneAtATime = here > 1 && over.some(({ desiredHealthy }) => desiredHealthy > 0);
+  if (!pod.ready || ready === undefined || ready > here || oneAtATime) return [];
+  const deployment = deploymentNameOf(pod);
+  const workload = deployment ? `Deployment ${deployment}` : `${pod.owner?.kind} ${pod.owner?.name}`;
+  const reason =
+    here === 1 ? `is the last Ready replica of ${workload}` : `goes with all ${here} Ready replicas of ${workload}`;
+  return [{ kind: "last-replica", reason }];
+}
+
+function planFor(pod: PodView, scene: Scene): Omit<PodPlan, "step"> {
+  const { action, reason } = judge(pod, scene);
+  const { namespace, name, owner, graceSeconds } = pod;
+  const plain = {
+    ...{ namespace, name, owner: owner ? `${owner.kind}/${owner.name}` : null, action, reason, graceSeconds },
+    ...{ budgets: [], blocker: null, losses: [] },
+  };
+  if (action === "leave" || action === "await") return plain;
+
+  const over = budgetsOver(pod, scene.budgets);
+  const budgets = over.map((budget) => {
+    const { allowed, currentHealthy, desiredHealthy } = budget;
+    return { name: nameOf(budget), allowed, currentHealthy, desiredHealthy };
+  });
+  const lost = (kind: "no-controller" | "empty-dir", reasons: string[]) =>
+    reasons.map((why) => ({ kind, reason: why }));
+  const emptyDirs = lossesOf(pod).slice(owner ? 0 : 1);
+  const losses = [...lost("no-controller", lossesOf({ ...pod, emptyDirs: [] })), ...lost("empty-dir", emptyDirs)];
+  const optedIn = scene.replaceFirst.get(pod.uid);
+  if (optedIn && !optedIn.obstacle) {
+    return { ...plain, action: "replace-first", reason: "stays until its replacement is Ready", budgets, losses };
+  }
+  return {
+    ...plain,
+    reason: optedIn ? `cannot be replaced first: ${optedIn.obstacle}` : reason,
+    budgets,
+    // A dead kubelet's pods do not hold the drain, whatever their budget says.
+    blocker: scene.kubeletDead ? null : blockerOf(pod, over, scene),
+    losses: [...lastReplica(pod, over, scene), ...losses],
+  };
+}
+
+/** What a drain would do with each pod, in order. */
+export function forecast(scene: Scene): PodPlan[] {
+  const planned = scene.pods.map((pod) => ({ tier: tierOf(pod), plan: planFor(pod, scene) }));
+  const tiers = unique(planned.flatMap(({ tier, plan }) => (plan.action === "leave" ? [] : tier))).sort();
+  const place = ({ step }: PodPlan): number => step ?? tiers.length + 1;
+  return planned
+    .map(({ tier, plan }) => ({ ...plan, step: plan.action === "leave" ? null : tiers.indexOf(tier) + 1 }))
+    .sort((one, other) => place(one) - place(other) || nameOf(one).localeCompare(nameOf(other)));
+}

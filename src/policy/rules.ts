@@ -1,0 +1,125 @@
+import { MINUTE } from "../base/clock.ts";
+import { parseDuration } from "../config/duration.ts";
+import type { PodView } from "../model/pod.ts";
+
+export const ANNOTATIONS = {
+  mirror: "kubernetes.io/config.mirror",
+  daemonPod: "cluster-autoscaler.kubernetes.io/daemonset-pod",
+  doNotDisrupt: "karpenter.sh/do-not-disrupt",
+  safeToEvict: "cluster-autoscaler.kubernetes.io/safe-to-evict",
+  replaceFirst: "node-drainer/replace-first",
+} as const;
+
+/** How long past its grace period a pod is waited for. */
+const OVERDUE_MS = MINUTE;
+
+export type Verdict =
+  /** Holds nothing up. */
+  | { action: "leave"; reason: string; warn?: boolean }
+  /** Is on its way out already. */
+  | { action: "await"; reason: string; until: number }
+  /** Is left to finish, and evicted at `until` or when the deadline calls for it. */
+  | { action: "defer"; reason: string; until: number }
+  | { action: "evict"; reason: string };
+
+export interface Circumstances {
+  now: number;
+  kubeletDead: boolean;
+  waitForJobs: boolean;
+  /** Whether the pod came to the node in place of one that this drain evicted, and would do so again. */
+  keepsReturning?(pod: PodView): boolean;
+}
+
+/** `undefined` asks the next rule. */
+type Rule = (pod: PodView, circumstances: Circumstances) => Verdict | undefined;
+
+const typed = (value: string | undefined): string | undefined => value?.trim().toLowerCase();
+export const isTrue = (value: string | undefined): boolean => typed(value) === "true";
+export const hasEnded = ({ phase }: PodView): boolean => phase === "Succeeded" || phase === "Failed";
+const untilDone = (reason: string): Verdict => ({ action: "defer", reason, until: Number.POSITIVE_INFINITY });
+
+const finished: Rule = (pod) => (hasEnded(pod) ? { action: "leave", reason: "has already ended" } : undefined);
+
+const mirror: Rule = ({ annotations }) =>
+  ANNOTATIONS.mirror in annotations
+    ? { action: "leave", reason: "is a static pod, which the kubelet owns" }
+    : undefined;
+
+const daemon: Rule = ({ owner, annotations }) =>
+  owner?.kind === "DaemonSet" || isTrue(annotations[ANNOTATIONS.daemonPod])
+    ? { action: "leave", reason: owner ? `belongs to ${owner.kind} ${owner.name}` : "is marked as a daemon" }
+    : undefined;
+
+const heldByFinalizer: Rule = ({ graceEndsAt, hasFinalizers, containersEnded }) =>
+  graceEndsAt !== undefined && hasFinalizers && containersEnded
+    ? { action: "leave", reason: "has stopped; only a finalizer keeps its record" }
+    : undefined;
+
+const terminating: Rule = ({ graceEndsAt }, { now, kubeletDead }) => {
+  if (graceEndsAt === undefined) return undefined;
+  if (kubeletDead) return { action: "leave", reason: "is deleted, but no kubelet is there to confirm it" };
+  const until = graceEndsAt + OVERDUE_MS;
+  return now < until
+    ? { action: "await", reason: "is shutting down", until }
+    : { action: "leave", reason: "is still listed a minute past its grace period", warn: true };
+};
+
+const returning: Rule = (pod, { keepsReturning }) =>
+  keepsReturning?.(pod)
+    ? { action: "leave", reason: "ignores the cordon and came back after its eviction", warn: true }
+    : undefined;
+
+const onDeadNode: Rule = (_, { kubeletDead }) =>
+  kubeletDead ? { action: "evict", reason: "is on a node whose kubelet is dead" } : undefined;
+
+const doNotDisrupt: Rule = ({ annotations, startedAt }, { now }) => {
+  const value = annotations[ANNOTATIONS.doNotDisrupt];
+  const reason = `is left to finish (${ANNOTATIONS.doNotDisrupt})`;
+  if (isTrue(value)) return untilDone(reason);
+  const protectedFor = parseDuration(value ?? "");
+  const until = protectedFor ? (startedAt ?? now) + protectedFor : now;
+  return now < until ? { action: "defer", reason, until } : undefined;
+};
+
+const notSafeToEvict: Rule = ({ annotations }) =>
+  ["false", "on-completion"].includes(typed(annotations[ANNOTATIONS.safeToEvict]) ?? "")
+    ? untilDone(`is left to finish (${ANNOTATIONS.safeToEvict})`)
+    : undefined;
+
+const job: Rule = ({ owner }, { waitForJobs }) =>
+  waitForJobs && owner?.kind === "Job" ? untilDone(`is left to finish (Job ${owner.name}, WAIT_FOR_JOBS)`) : undefined;
+
+const RULES = [
+  finished,
+  mirror,
+  daemon,
+  heldByFinalizer,
+  terminating,
+  returning,
+  onDeadNode,
+  doNotDisrupt,
+  notSafeToEvict,
+  job,
+];
+
+/** The first verdict wins. */
+export function judge(pod: PodView, circumstances: Circumstances): Verdict {
+  for (const rule of RULES) {
+    const verdict = rule(pod, circumstances);
+    if (verdict) return verdict;
+  }
+  if (pod.critical) return { action: "evict", reason: "is critical, so it goes last" };
+  if (pod.ignoresCordon) return { action: "evict", reason: "ignores the cordon, so it goes late, and once" };
+  return { action: "evict", reason: "must move" };
+}
+
+/** A tier is emptied before the next begins. */
+export const tierOf = ({ critical, ignoresCordon }: PodView): number => (critical ? 2 : ignoresCordon ? 1 : 0);
+
+/** What evicting the pod costs. It never stops an eviction: the machine is going either way. */
+export function lossesOf({ owner, emptyDirs }: PodView): string[] {
+  return [
+    ...(owner ? [] : ["has no controller, so nothing will start it again"]),
+    ...(emptyDirs.length > 0 ? [`loses its emptyDir data (${emptyDirs.join(", ")})`] : []),
+  ];
+}

@@ -1,0 +1,110 @@
+import type { Group, Instance } from "../aws/groups.ts";
+import { SECOND, sleep } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { LeaseView } from "../kubernetes/leases.ts";
+import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
+import { isAvailable, isOverdue } from "../state/lock.ts";
+import { interruptionOf } from "../state/marks.ts";
+import { Action, isWaiting, ourHooks, workFor } from "../worker/action.ts";
+import type { Answer, Runtime } from "../worker/runtime.ts";
+import { SPOT_WARNING_MS } from "../worker/wait-times.ts";
+import { work } from "../worker/worker.ts";
+import { announceCordon } from "./on-hook.ts";
+
+/** Each holds two watches open, and Lambda allows a process 1,024 file descriptors. */
+const MAX_WORKERS = 150;
+const SECOND_PROOF_AFTER_MS = 1.5 * SECOND;
+
+/** Our marked nodes and our Leases. */
+export interface Stored {
+  nodes: NodeView[];
+  leases: LeaseView[];
+}
+
+interface Unattended {
+  group: Group;
+  instance: Instance;
+  interruptAt?: number;
+}
+
+export interface PickedUp {
+  /** The instances that wait, but on no hook of ours. Known long before the answers are. */
+  notOurs: Promise<Set<string>>;
+  answers: Promise<Answer[]>;
+}
+
+/** Starts work on each instance that waits, or is being interrupted, with nobody working on it. */
+export function pickUp(
+  rt: Runtime,
+  groups: Group[],
+  stored: Stored | undefined,
+  onError: (what: string, error: unknown) => void,
+): PickedUp {
+  const notOurs = new Set<string>();
+  const proofs: Promise<unknown>[] = [];
+  let workers = 0;
+
+  const seeThrough = async ({ group, instance, interruptAt }: Unattended): Promise<Answer[]> => {
+    const who = { instanceId: instance.id, group: group.name };
+    const cordonDone = announceCordon(rt, instance.id);
+    try {
+      const proof = prove(rt, group, instance).then((action) => {
+        if (!action) notOurs.add(instance.id);
+        return action;
+      });
+      proofs.push(proof);
+      const action = await proof;
+      if (!action && !interruptAt) return [];
+      if (workers >= MAX_WORKERS && !interruptAt) {
+        // Left to the drains of its group to cordon, as one whose event was lost would be.
+        rt.cordoning.delete(instance.id);
+        return [
+          {
+            ...who,
+            outcome: "handed-over",
+            reason: `it got a heartbeat; a sweep works on ${MAX_WORKERS} instances at most`,
+          },
+        ];
+      }
+      workers++;
+      const eventTime = action || !interruptAt ? undefined : interruptAt - SPOT_WARNING_MS;
+      return [
+        await work(rt, { group, instanceId: instance.id, action, eventTime, cordonDone }).finally(() => workers--),
+      ];
+    } catch (error) {
+      onError(`instance ${instance.id}`, error);
+      return [{ ...who, outcome: "failed", reason: messageOf(error) }];
+    } finally {
+      cordonDone();
+    }
+  };
+
+  const answers = Promise.all(unattended(rt, groups, stored).map(seeThrough)).then((each) => each.flat());
+  return { notOurs: Promise.allSettled(proofs).then(() => notOurs), answers };
+}
+
+function unattended(rt: Runtime, groups: Group[], stored: Stored | undefined): Unattended[] {
+  const now = rt.clock.now();
+  const nodes = byInstance(stored?.nodes ?? []);
+  const locks = new Map(stored?.leases.map((lease) => [lease.name, lease]));
+  return groups.flatMap((group) =>
+    group.instances.flatMap((instance) => {
+      const node = nodes.get(instance.id);
+      const deadline = node && interruptionOf(node, now);
+      const interruptAt = deadline && now < deadline ? deadline : undefined;
+      const lock = locks.get(instance.id);
+      const free = !lock || isAvailable(lock, now, rt.endsAt) || isOverdue(lock, now);
+      return free && (isWaiting(instance) || interruptAt) ? [{ group, instance, interruptAt }] : [];
+    }),
+  );
+}
+
+async function prove(rt: Runtime, group: Group, seen: Instance): Promise<Action | undefined> {
+  if (!isWaiting(seen) || !(await ourHooks(rt, group.name)).some(({ on }) => workFor(seen, on))) return undefined;
+  const action = await Action.prove(rt, group, seen);
+  if (action) return action;
+  // Either only someone else's hook is open, or ours is too new to take a heartbeat.
+  await sleep(rt.clock, SECOND_PROOF_AFTER_MS);
+  const [instance] = await rt.cloud.groups.members([seen.id]);
+  return instance && Action.prove(rt, group, instance);
+}

@@ -1,0 +1,84 @@
+import type { Group } from "../aws/groups.ts";
+import { SECOND, within } from "../base/clock.ts";
+import { mapLimited } from "../base/collections.ts";
+import { messageOf } from "../base/errors.ts";
+import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
+import { removeStaleLeases } from "../upkeep/leases.ts";
+import type { Unhealthy } from "../upkeep/liveness.ts";
+import type { Attempt } from "../upkeep/marked-nodes.ts";
+import { settleMarkedNodes } from "../upkeep/marked-nodes.ts";
+import { tendGroup } from "../upkeep/tend.ts";
+import type { Answer, Runtime } from "../worker/runtime.ts";
+import { pickUp, type Stored } from "./pick-up.ts";
+
+export interface SweepAnswer {
+  outcome: "swept";
+  groups: number;
+  /** What became of each wait that this sweep picked up. */
+  instances: Answer[];
+  unhealthy: Unhealthy[];
+  errors: string[];
+}
+
+/** Hooks must get their heartbeats even while the cluster hangs. */
+const CLUSTER_READ_MS = 5 * SECOND;
+
+/** Finishes whatever no invocation is working on, and looks after the nodes that stay. */
+export async function sweep(rt: Runtime): Promise<SweepAnswer> {
+  const { cluster, cloud, clock, settings } = rt;
+  const errors: string[] = [];
+  const onError = (what: string, error: unknown): void => {
+    errors.push(`${what}: ${messageOf(error)}`);
+    rt.log.error(`Sweep: ${errors.at(-1)}`);
+  };
+  const attempt: Attempt = (what, job) => job().catch((error: unknown) => void onError(what, error));
+
+  // The cluster is read before Auto Scaling, so a mark or Lease is never newer than the state that it is judged by.
+  const stored = await attempt("the cluster", () => readStored(rt));
+  const nodes = stored && attempt("the cluster's nodes", () => cluster.nodes.all());
+  const listed = await cloud.groups.ofCluster(settings.clusterName).catch((error: unknown) => {
+    rt.measure({ SweepErrors: 1 });
+    throw error;
+  });
+  const pooled = await mapLimited(listed, 5, (group) =>
+    attempt(`the warm pool of ${group.name}`, () => cloud.groups.withPool(group)),
+  );
+  const groups = listed.map((group, index) => pooled[index] ?? group);
+  const { notOurs, answers } = pickUp(rt, groups, stored, onError);
+
+  const upkeep = async (known: Stored): Promise<Unhealthy[]> => {
+    const mayTidy = !settings.dryRun;
+    const tidyLeases = async (): Promise<void> => removeStaleLeases(rt, { ...known, groups, notOurs: await notOurs });
+    const [unhealthy] = await Promise.all([
+      tendAll(rt, groups, known, await nodes, attempt),
+      mayTidy && attempt("marked nodes", () => settleMarkedNodes(rt, { ...known, groups }, attempt)),
+      // A pool that could not be read may hold an instance that still waits.
+      mayTidy && pooled.every(Boolean) && attempt("Leases", tidyLeases),
+    ]);
+    return unhealthy;
+  };
+  const unhealthy = (stored && (await within(clock, rt.endsAt - clock.now(), upkeep(stored)))) ?? [];
+  rt.measure({ Sweeps: 1, SweepErrors: errors.length });
+  return { outcome: "swept", groups: groups.length, instances: await answers, unhealthy, errors };
+}
+
+async function readStored({ cluster, clock }: Runtime): Promise<Stored> {
+  const read = await within(clock, CLUSTER_READ_MS, Promise.all([cluster.nodes.marked(), cluster.leases.all()]));
+  if (!read) throw new Error(`no answer within ${CLUSTER_READ_MS / SECOND} s`);
+  return { nodes: read[0], leases: read[1] };
+}
+
+async function tendAll(
+  rt: Runtime,
+  groups: Group[],
+  { leases }: Stored,
+  nodes: NodeView[] | undefined,
+  attempt: Attempt,
+): Promise<Unhealthy[]> {
+  if (!nodes) return [];
+  const maintenance = await attempt("scheduled maintenance", () => rt.cloud.machines.scheduledMaintenance());
+  const surroundings = { nodes: byInstance(nodes), leases, maintenance };
+  const unhealthy = (await mapLimited(groups, 5, (group) => tendGroup(rt, group, surroundings, attempt))).flat();
+  rt.measure({ UnhealthyInstances: unhealthy.length });
+  return unhealthy;
+}

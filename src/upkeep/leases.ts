@@ -1,0 +1,31 @@
+import type { Group } from "../aws/groups.ts";
+import { mapLimited } from "../base/collections.ts";
+import type { LeaseView } from "../kubernetes/leases.ts";
+import { isHeld } from "../kubernetes/leases.ts";
+import { groupRecordOf } from "../state/group-record.ts";
+import { isWaiting } from "../worker/action.ts";
+import type { Runtime } from "../worker/runtime.ts";
+
+export interface LeaseSurvey {
+  /** Read before the groups; one that has changed since is left alone. */
+  leases: LeaseView[];
+  groups: Group[];
+  /** Instances that wait, but on no hook of ours. */
+  notOurs: ReadonlySet<string>;
+}
+
+/** Deletes what crashed invocations and deleted groups have left behind. */
+export async function removeStaleLeases(rt: Runtime, { leases, groups, notOurs }: LeaseSurvey): Promise<void> {
+  const now = rt.clock.now();
+  const waiting = new Set(groups.flatMap((group) => group.instances.filter(isWaiting).map(({ id }) => id)));
+  const locked = new Set(leases.filter((lease) => isHeld(lease, now)).map(({ name }) => name));
+  const isOver = (instanceId = ""): boolean =>
+    !locked.has(instanceId) && (!waiting.has(instanceId) || notOurs.has(instanceId));
+  const stale = leases.filter((lease) => {
+    if (lease.kind === "instance") return isOver(lease.name);
+    if (lease.kind === "turn") return isOver(lease.holder);
+    if (lease.kind === "cordon") return !isHeld(lease, now);
+    return lease.kind === "group" && !groups.some(({ name }) => name === groupRecordOf(lease)?.group);
+  });
+  await mapLimited(stale, 10, (lease) => rt.cluster.leases.remove(lease));
+}

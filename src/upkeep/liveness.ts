@@ -1,0 +1,67 @@
+import type { Group } from "../aws/groups.ts";
+import { isBastion } from "../aws/groups.ts";
+import { isOn } from "../aws/machines.ts";
+import { iso } from "../base/clock.ts";
+import { formatDuration } from "../config/duration.ts";
+import type { NodeView } from "../kubernetes/nodes.ts";
+import { isReady } from "../kubernetes/nodes.ts";
+import type { GroupRecord } from "../state/group-record.ts";
+import { changeGroupRecord } from "../state/group-record.ts";
+import type { Runtime } from "../worker/runtime.ts";
+
+export interface Unhealthy {
+  instanceId: string;
+  group: string;
+  node?: string;
+  reason: string;
+}
+
+export interface Liveness {
+  /** In-service instances whose machine runs. */
+  capacity: number;
+  /** Those of them without a Ready node, for however short a time. */
+  notReady: number;
+  /** Those that have been so for long, the longest first. */
+  unhealthy: Unhealthy[];
+}
+
+/** Looks at in-service instances alone: never at one in the pool, on standby or still launching. */
+export async function assessLiveness(
+  rt: Pick<Runtime, "settings" | "clock" | "cloud" | "cluster">,
+  group: Group,
+  nodes: Map<string, NodeView>,
+  record?: GroupRecord,
+): Promise<Liveness> {
+  const { settings, clock } = rt;
+  const now = clock.now();
+  const inService = group.instances.filter(({ state }) => state === "InService").map(({ id }) => id);
+  // A bastion never joins the cluster.
+  if (isBastion(group)) return { capacity: inService.length, notReady: 0, unhealthy: [] };
+  const suspects = [...(await rt.cloud.machines.many(inService.filter((id) => !isReady(nodes.get(id))))).values()];
+  // A machine that is off is no capacity and no fault of the node's: Auto Scaling's own health check replaces it.
+  const running = suspects.filter(isOn);
+
+  // A Node that was deleted a moment ago looks like one that never joined, so its absence counts from first sight.
+  const missing: Record<string, string> = {};
+  const found = running.map(({ id, startedAt = now }) => {
+    const node = nodes.get(id);
+    if (node) {
+      const since = Math.max(startedAt, node.ready?.changedAt || node.createdAt);
+      return { id, node, since, reason: `node ${node.name} has not been Ready for ${formatDuration(now - since)}` };
+    }
+    const firstSeen = record?.missing?.[id] ?? iso(record?.missing ? now : startedAt);
+    missing[id] = firstSeen;
+    const since = Math.max(startedAt, Date.parse(firstSeen));
+    return { id, node, since, reason: `no node has joined in ${formatDuration(now - since)}` };
+  });
+  const remembered = settings.replaceUnhealthyAfter ? missing : undefined;
+  if (!settings.dryRun && JSON.stringify(remembered) !== JSON.stringify(record?.missing)) {
+    await changeGroupRecord(rt.cluster.leases, group.name, now, () => ({ missing: remembered }));
+  }
+
+  const unhealthy = found
+    .filter(({ since }) => now - since >= (settings.replaceUnhealthyAfter ?? settings.readyTimeout))
+    .sort((one, other) => one.since - other.since)
+    .map(({ id, node, reason }) => ({ instanceId: id, group: group.name, node: node?.name, reason }));
+  return { capacity: inService.length - (suspects.length - running.length), notReady: running.length, unhealthy };
+}

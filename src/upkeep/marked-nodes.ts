@@ -1,0 +1,45 @@
+import type { Group } from "../aws/groups.ts";
+import { mapLimited } from "../base/collections.ts";
+import type { LeaseView } from "../kubernetes/leases.ts";
+import { isHeld } from "../kubernetes/leases.ts";
+import type { NodeView } from "../kubernetes/nodes.ts";
+import { marksOf } from "../state/marks.ts";
+import type { Runtime } from "../worker/runtime.ts";
+import { settleDrained, unmarkStray } from "./departed.ts";
+
+/** Runs one piece of upkeep; its failure is recorded and stops no other. */
+export type Attempt = <T>(what: string, work: () => Promise<T>) => Promise<T | undefined>;
+
+/** Outside the sweep there is one piece of work, and its failure is the invocation's. */
+export const orFail: Attempt = (_, work) => work();
+
+/** `nodes` and `leases` must have been read before `groups`, or a drain that has just begun would look left over. */
+export async function settleMarkedNodes(
+  rt: Runtime,
+  { nodes, leases, groups }: { nodes: NodeView[]; leases: LeaseView[]; groups: Group[] },
+  attempt: Attempt,
+): Promise<void> {
+  const marked = nodes.flatMap((node) =>
+    node.instanceId ? [{ node, id: node.instanceId, marks: marksOf(node) }] : [],
+  );
+  const members = new Map(
+    groups.flatMap((group) => group.instances.map((each) => [each.id, { ...each, group: group.name }] as const)),
+  );
+  const strays = marked.filter(({ id }) => !members.has(id));
+  const drained = marked.filter(({ marks }) => marks.leaving);
+  const [elsewhere, machines] = await Promise.all([
+    rt.cloud.groups.members(strays.map(({ id }) => id)),
+    rt.cloud.machines.many(drained.map(({ id }) => id)),
+  ]);
+  for (const instance of elsewhere) members.set(instance.id, instance);
+  const busy = new Set(leases.filter((lease) => isHeld(lease, rt.clock.now())).map(({ name }) => name));
+
+  await mapLimited(marked, 25, ({ node, id, marks }) =>
+    attempt(`node ${node.name}`, async () => {
+      const machine = machines.get(id);
+      const instance = members.get(id);
+      if (machine) await settleDrained(rt, { node, machine, instance, busy: busy.has(id) });
+      else if (marks.avoid && !groups.some(({ name }) => name === instance?.group)) await unmarkStray(rt, node);
+    }),
+  );
+}

@@ -1,0 +1,169 @@
+import type { Group, Instance } from "../aws/groups.ts";
+import type { ActionAddress, Hook, HookResult } from "../aws/hooks.ts";
+import { MINUTE, SECOND, within } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
+import type { Scope } from "../base/scope.ts";
+import { isOurHook } from "../config/settings.ts";
+import type { Work } from "../state/work-record.ts";
+import type { Runtime } from "./runtime.ts";
+
+/** The work follows from the state that Auto Scaling reports and the hook that is open, never from the event. */
+const WORK: Record<string, Partial<Record<Hook["on"], Work>>> = {
+  "Terminating:Wait": { terminate: "terminate" },
+  "Warmed:Pending:Wait": { terminate: "pool", launch: "warm-up" },
+  "Warmed:Terminating:Wait": { terminate: "discard" },
+  "ReplacingRootVolume:Wait": { terminate: "root-volume" },
+  "Pending:Wait": { launch: "launch" },
+};
+
+export const workFor = ({ state }: Instance, on: Hook["on"]): Work | undefined => WORK[state]?.[on];
+export const isWaiting = ({ state }: Instance): boolean => Object.hasOwn(WORK, state);
+
+export async function ourHooks(rt: Pick<Runtime, "cloud" | "settings">, group: string): Promise<Hook[]> {
+  return (await rt.cloud.hooks.of(group)).filter(({ name }) => isOurHook(rt.settings, name));
+}
+
+type OpenHook = Hook & { address: ActionAddress };
+
+/** A wait that is proved to be ours and open. It spans all our hooks on its transition, should there be several. */
+export class Action {
+  readonly work: Work;
+  private provenAt = 0;
+  private readonly firstSeenAt: number;
+  private identifiedAt: number;
+  private beating: Promise<void> | undefined;
+  private open: OpenHook[];
+  private readonly rt: Runtime;
+  private readonly instance: Instance;
+  private readonly irreversible: boolean;
+
+  private constructor(rt: Runtime, group: Group, instance: Instance, work: Work, open: OpenHook[]) {
+    this.rt = rt;
+    this.instance = instance;
+    this.work = work;
+    this.open = open;
+    this.firstSeenAt = rt.clock.now();
+    this.identifiedAt = this.firstSeenAt;
+    this.irreversible = (work === "terminate" || work === "discard") && !group.retainsOnAbandon;
+  }
+
+  /** Only a heartbeat that succeeds shows which hook is open. With a token, only that very action counts. */
+  static async prove(
+    rt: Runtime,
+    group: Group,
+    instance: Instance,
+    only: { on?: Hook["on"]; hook?: string; token?: string } = {},
+  ): Promise<Action | undefined> {
+    const hooks = (await ourHooks(rt, group.name)).map((hook): OpenHook => {
+      const token = hook.name === only.hook ? only.token : undefined;
+      return { ...hook, address: { group: group.name, hook: hook.name, instanceId: instance.id, token } };
+    });
+    for (const on of only.on ? [only.on] : (["terminate", "launch"] as const)) {
+      const work = workFor(instance, on);
+      const candidates = hooks.filter((hook) => hook.on === on);
+      const named = candidates.filter(({ name }) => only.hook === undefined || name === only.hook);
+      if (!work || named.length === 0) continue;
+      const action = new Action(rt, group, instance, work, named);
+      await action.beat();
+      if (action.ended) continue;
+      action.open.push(...candidates.filter((hook) => !named.includes(hook)));
+      return action;
+    }
+    return undefined;
+  }
+
+  get ended(): boolean {
+    return this.open.length === 0;
+  }
+
+  get globalTimeout(): number {
+    return Math.min(...this.open.map((hook) => hook.globalTimeout));
+  }
+
+  /** Heartbeats until `owner` closes, whatever fails, and wakes it if the action ends. */
+  async keepAlive(owner: Scope, log: () => Log): Promise<void> {
+    const { clock } = this.rt;
+    const beats = owner.child();
+    for (let retryAt = 0; !beats.closed && !this.ended; ) {
+      // The cap is for noticing that someone else has ended the action.
+      const interval = Math.min(MINUTE, ...this.open.map((hook) => hook.heartbeatTimeout / 3));
+      const dueAt = Math.max(retryAt, this.provenAt + interval);
+      if (clock.now() < dueAt) {
+        await beats.waitUntil(dueAt);
+        continue;
+      }
+      try {
+        await this.beat();
+        if (!this.ended && !beats.closed) log().info("Heartbeat sent");
+      } catch (error) {
+        if (!beats.closed) log().warn(`Heartbeat failed, and will be tried again: ${messageOf(error)}`);
+        retryAt = clock.now() + SECOND;
+      }
+    }
+    owner.wake();
+  }
+
+  /** Throws unless the action was open a moment ago. An instance that can come back into service needs the fresher proof. */
+  async confirm(how?: "afresh"): Promise<void> {
+    const { clock } = this.rt;
+    const age = clock.now() - this.provenAt;
+    if (!this.irreversible) {
+      if (how || age > SECOND) await this.beat();
+    } else if (how || age > 10 * SECOND) {
+      // This machine goes whatever happens, so trouble at AWS must not cost its pods their orderly exit.
+      await within(clock, SECOND / 2, this.beat()).catch(() => {});
+    }
+    if (this.ended) throw new Error("The lifecycle action has ended");
+  }
+
+  /**
+   * Without a token, the instance's next wait on the same hook answers to this address too, and would inherit this
+   * deadline. Only the scaling activity tells them apart, so it is read once a minute and before giving up.
+   */
+  async endIfSuperseded(how?: "afresh"): Promise<void> {
+    const { cloud, clock } = this.rt;
+    const address = this.open.find(({ address }) => !address.token)?.address;
+    if (!address || this.irreversible || clock.now() - this.identifiedAt < (how ? SECOND : MINUTE)) return;
+    this.identifiedAt = clock.now();
+    const reading = cloud.hooks.openActivity(address.group, address.instanceId, how && SECOND);
+    const activity = await within(clock, 2 * SECOND, reading).catch(() => undefined);
+    if (activity && activity.startedAt > this.firstSeenAt + SECOND) this.open = [];
+  }
+
+  beat(): Promise<void> {
+    this.beating ??= this.sendBeats().finally(() => {
+      this.beating = undefined;
+    });
+    return this.beating;
+  }
+
+  /** False if someone else had ended it. */
+  async complete(result: HookResult): Promise<boolean> {
+    if (this.isAmbiguous) await this.beat();
+    let completed = false;
+    for (const hook of [...this.open]) {
+      if (await this.rt.cloud.hooks.complete(hook.address, result)) completed = true;
+      this.open = this.open.filter((other) => other !== hook);
+    }
+    return completed;
+  }
+
+  /** A warm-up and the launch into service wait on the same hook, and without a token they have the same address. */
+  private get isAmbiguous(): boolean {
+    return this.work === "warm-up" && this.open.some(({ address }) => !address.token);
+  }
+
+  private async sendBeats(): Promise<void> {
+    const { cloud, clock } = this.rt;
+    const sentAt = clock.now();
+    const hooks = this.open;
+    const alive = await Promise.all(hooks.map(({ address }) => cloud.hooks.heartbeat(address)));
+    this.open = this.open.filter((hook) => alive[hooks.indexOf(hook)] !== false);
+    if (this.isAmbiguous) {
+      const [member] = await cloud.groups.members([this.instance.id]);
+      if (member?.state !== this.instance.state) this.open = [];
+    }
+    this.provenAt = sentAt;
+  }
+}

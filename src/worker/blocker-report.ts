@@ -1,0 +1,95 @@
+import { iso, MINUTE, SECOND } from "../base/clock.ts";
+import { clip } from "../base/text.ts";
+import { formatDuration } from "../config/duration.ts";
+import type { Job, Wait } from "./job.ts";
+
+/** Shorter waits are just the drain at work. */
+const SETTLED_MS = SECOND;
+/** A blocker that keeps changing is still logged this often. */
+const LOG_SPACING_MS = 10 * SECOND;
+const EVENT_SPACING_MS = MINUTE;
+const LONG_BLOCK_MS = 10 * MINUTE;
+const MAX_STORED_LENGTH = 2000;
+
+/** Says what a job waits for, since when and until when: in the log, on its Lease, as an Event and, once, as a notice. */
+export class BlockerReport {
+  private current: { blocker: string; since: number; logged: boolean; posted: boolean } | undefined;
+  private quietUntil: number;
+  private nextEventAt = 0;
+  private nextMetricAt = 0;
+  private postedBlocked = false;
+  private notedCountdown = false;
+  private readonly job: Job;
+
+  constructor(job: Job) {
+    this.job = job;
+    this.quietUntil = job.rt.clock.now() + LOG_SPACING_MS;
+  }
+
+  /** Returns when to be called again, should nothing change. */
+  async waiting({ blocker, blockedPods = 0, countdown = false }: Wait, failed: boolean): Promise<number> {
+    const { rt, lock, times, tracker, log } = this.job;
+    const now = rt.clock.now();
+    const stored = clip(blocker, MAX_STORED_LENGTH);
+    if (this.current?.blocker !== blocker) {
+      const known = lock.noted.blocker === stored;
+      const since = known ? Date.parse(lock.noted.blockerSince ?? iso(now)) : now;
+      this.current = { blocker, since, logged: false, posted: false };
+    }
+    const { current } = this;
+    const troubled = failed || blockedPods > 0;
+    const settled = now >= current.since + SETTLED_MS;
+    if (!settled && !failed && now < this.quietUntil) return current.since + SETTLED_MS;
+
+    const span = { since: iso(current.since), deadline: iso(times.deadline) };
+    // Not at first sight, or the passing waits of a hand-over would restart a lasting blocker's clock.
+    if (lock.noted.blocker !== stored) {
+      // One pod fewer is not worth a write of its own, least of all in a crowd.
+      const how = countdown && this.notedCountdown ? "no hurry" : undefined;
+      lock.note({ blocker: stored, blockerSince: span.since, node: tracker.latest?.name }, how);
+      this.notedCountdown = countdown;
+    }
+    if (!current.logged) {
+      log[failed ? "warn" : "info"](`Waiting: ${blocker}`, span);
+      current.logged = true;
+      this.quietUntil = now + LOG_SPACING_MS;
+    }
+    if (!settled) return current.since + SETTLED_MS;
+    if (!current.posted && !failed && (now >= this.nextEventAt || (troubled && !this.postedBlocked))) {
+      const note = `Waiting since ${span.since}, until ${span.deadline} at most: ${blocker}`;
+      rt.postEvent(
+        tracker.latest,
+        troubled ? { type: "Warning", reason: "DrainBlocked", note } : { type: "Normal", reason: "Waiting", note },
+      );
+      current.posted = true;
+      this.postedBlocked ||= troubled;
+      this.nextEventAt = now + EVENT_SPACING_MS;
+    }
+    if (blockedPods > 0 && now >= this.nextMetricAt) {
+      rt.measure(
+        { BlockedPods: blockedPods },
+        { instanceId: this.job.instanceId, group: this.job.group.name, node: tracker.latest?.name },
+      );
+      this.nextMetricAt = now + MINUTE;
+    }
+    const noticeAt = troubled ? await this.noticeIfLong(blocker, now) : Number.POSITIVE_INFINITY;
+    return Math.min(...[noticeAt, this.nextEventAt, this.nextMetricAt].filter((time) => time > now));
+  }
+
+  private async noticeIfLong(blocker: string, now: number): Promise<number> {
+    const { rt, lock, times, instanceId, group, work, tracker } = this.job;
+    const dueAt = times.since + Math.min(LONG_BLOCK_MS, (times.deadline - times.since) / 2);
+    if (now < dueAt || lock.noted.notified || !lock.held || work === "launch" || work === "warm-up") return dueAt;
+    try {
+      // Recorded first: better no notice than one from every invocation.
+      await lock.store({ notified: true });
+    } catch {
+      lock.note({ notified: undefined });
+      return dueAt;
+    }
+    const what = `${tracker.latest?.name ?? "The node"} (${instanceId}, group ${group.name})`;
+    const text = `${what} has been draining for ${formatDuration(now - times.since)}, and has until ${iso(times.deadline)}.`;
+    rt.notify("A drain is blocked", `${text} Waiting: ${blocker}`);
+    return dueAt;
+  }
+}

@@ -1,0 +1,153 @@
+import type { Machine } from "../aws/machines.ts";
+import { MINUTE, SECOND, within } from "../base/clock.ts";
+import type { Scope } from "../base/scope.ts";
+import type { Live } from "../kubernetes/live.ts";
+import { byInstance, isSilent, type NodeView } from "../kubernetes/nodes.ts";
+import { editNode } from "../state/edit-node.ts";
+import type { Edit } from "../state/marks.ts";
+import { nodeByUsualName } from "./find-node.ts";
+import type { Runtime } from "./runtime.ts";
+
+const FIRST_EC2_READ_MS = 3 * SECOND;
+const DOUBT_UNKNOWN_MS = 75 * SECOND;
+
+/** Keeps one instance's machine and node in view, and wakes its scope when either changes. */
+export class NodeTracker {
+  /** Missing while EC2 cannot be asked. */
+  machine: Machine | undefined;
+  /** The node as last seen, even if it has been deleted since. */
+  latest: NodeView | undefined;
+  private followed: { live: Live<NodeView>; uid: string } | undefined;
+  private search: { live: Live<NodeView>; thorough: boolean } | undefined;
+  /** Our own last write, until the watch has caught up with it. */
+  private written: { node: NodeView; supersedes: Set<string> } | undefined;
+  private expectingChange = false;
+  private firstRead: Promise<unknown> | undefined;
+  private readonly polls: Scope;
+  private readonly rt: Runtime;
+  private readonly instanceId: string;
+  private readonly scope: Scope;
+
+  constructor(rt: Runtime, instanceId: string, scope: Scope) {
+    this.rt = rt;
+    this.instanceId = instanceId;
+    this.scope = scope;
+    this.polls = scope.child();
+  }
+
+  /** Waits only for the first answer, and not long: EC2 being away must not stop a drain. */
+  async readMachine(known?: Promise<Machine | undefined>): Promise<Machine | undefined> {
+    this.firstRead ??= within(
+      this.rt.clock,
+      FIRST_EC2_READ_MS,
+      new Promise<void>((read) => void this.pollMachine(read, known)),
+    );
+    await this.firstRead;
+    return this.machine;
+  }
+
+  /** Asks EC2 more often from now on. */
+  expectChange(): void {
+    if (!this.expectingChange) this.polls.wake();
+    this.expectingChange = true;
+  }
+
+  /**
+   * The node, or `undefined` if there is none yet. Unless `thorough`, a large cluster is not read in full: a node with
+   * an unusual name is then found only when it registers or changes.
+   */
+  async find(thorough: boolean): Promise<NodeView | undefined> {
+    const followed = await this.readFollowed();
+    // A silent Node may be the leftover of a kubelet that has registered again under another name.
+    const node = followed && !isSilent(followed) ? followed : ((await this.look(thorough)) ?? followed);
+    if (node && node.uid !== followed?.uid) {
+      this.followed?.live.stop();
+      this.followed = { live: this.rt.cluster.nodes.followNamed(node.name, this.scope), uid: node.uid };
+    } else if (node && node !== followed && !isSilent(node)) {
+      // The search knows better, so this watch has fallen behind.
+      await this.followed?.live.reload();
+    }
+    if (node && !isSilent(node)) this.endSearch();
+    if (node) this.latest = node.uid === followed?.uid && isSilent(node) ? followed : node;
+    return node && this.latest;
+  }
+
+  /** As `find`, from lists read at `time` or later: no verdict rests on a watch alone. */
+  async findAsOf(time: number): Promise<NodeView | undefined> {
+    const lists = [this.followed?.live, this.search?.thorough ? this.search.live : undefined];
+    for (const live of lists) if (live && live.listedAt() < time) await live.reload();
+    return this.find(true);
+  }
+
+  /** Returns the node as it is afterwards; throws if it has gone. */
+  async edit(node: NodeView, edit: Edit, beforeWrite: () => Promise<void>): Promise<NodeView> {
+    const supersedes = new Set([node.version, ...(this.written?.supersedes ?? [])]);
+    const noting: Edit = (seen) => {
+      supersedes.add(seen.version);
+      return edit(seen);
+    };
+    const edited = await editNode(this.rt.cluster.nodes, node, noting, beforeWrite);
+    if (!edited) throw new Error(`Node ${node.name} has just been deleted`);
+    if (edited !== node) this.written = { node: edited, supersedes };
+    this.latest = edited;
+    return edited;
+  }
+
+  private async readFollowed(): Promise<NodeView | undefined> {
+    const { live, uid } = this.followed ?? {};
+    const node = (await live?.read())?.find((each) => each.uid === uid);
+    if (node && this.written?.node.uid === uid && this.written?.supersedes.has(node.version)) return this.written.node;
+    this.written = undefined;
+    if (live && !node) {
+      live.stop();
+      this.followed = undefined;
+      // A search that still lists the Node would offer it again and again.
+      await this.search?.live.reload();
+    }
+    return node;
+  }
+
+  private async look(thorough: boolean): Promise<NodeView | undefined> {
+    const { nodes } = this.rt.cluster;
+    const byName = async () => nodeByUsualName(nodes, this.instanceId, await this.readMachine());
+    let named = this.search || this.followed ? undefined : await byName();
+    if (named && !isSilent(named)) return named;
+    if (!this.search || (thorough && !this.search.thorough)) {
+      this.endSearch();
+      const live = nodes.followAll(this.scope, !thorough);
+      await live.read().catch((error: unknown) => {
+        live.stop();
+        throw error;
+      });
+      this.search = { live, thorough };
+      // It may have registered between the first look and the start of the watch.
+      if (!thorough) named ??= await byName();
+    }
+    const ours = (await this.search.live.read()).filter((node) => node.instanceId === this.instanceId);
+    return byInstance(ours).get(this.instanceId) ?? (thorough ? undefined : named);
+  }
+
+  private endSearch(): void {
+    this.search?.live.stop();
+    this.search = undefined;
+  }
+
+  private async pollMachine(onFirstRead: () => void, known?: Promise<Machine | undefined>): Promise<void> {
+    const { cloud, clock } = this.rt;
+    let lastRunningAt = Number.NEGATIVE_INFINITY;
+    for (let first = known; !this.polls.closed; first = undefined) {
+      let machine = await (first ?? cloud.machines.one(this.instanceId)).catch(() => undefined);
+      if (machine?.state === "running") lastRunningAt = clock.now();
+      // A terminated instance stays listed for a while, so this is more likely a stale answer.
+      if (machine?.state === "unknown" && clock.now() < lastRunningAt + DOUBT_UNKNOWN_MS) machine = undefined;
+      const changed =
+        machine && (machine.state !== this.machine?.state || machine.startedAt !== this.machine.startedAt);
+      this.machine = machine ?? this.machine;
+      onFirstRead();
+      if (changed) this.scope.wake();
+      await this.polls.waitUntil(
+        clock.now() + (machine?.state === "running" && !this.expectingChange ? MINUTE / 2 : 3 * SECOND),
+      );
+    }
+  }
+}

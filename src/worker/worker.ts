@@ -1,0 +1,196 @@
+import type { Group } from "../aws/groups.ts";
+import type { Machine } from "../aws/machines.ts";
+import { backoff, iso, SECOND, within } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { LeaseView } from "../kubernetes/leases.ts";
+import { isAvailable, isOverdue, Lock } from "../state/lock.ts";
+import { type Work, type WorkRecord, workRecordOf } from "../state/work-record.ts";
+import { taskFor } from "../transitions/tasks.ts";
+import type { Action } from "./action.ts";
+import { BlockerReport } from "./blocker-report.ts";
+import { reportCompletion } from "./completion-report.ts";
+import { type Complete, type Job, type Next, type Task, wait } from "./job.ts";
+import { NodeTracker } from "./node-tracker.ts";
+import type { Answer, Runtime } from "./runtime.ts";
+import { WaitTimes } from "./wait-times.ts";
+
+export interface Assignment {
+  group: Group;
+  instanceId: string;
+  /** Missing for a Spot interruption, which has no hook. */
+  action?: Action;
+  eventTime?: number;
+  origin?: string;
+  /** An EC2 read that is already under way. */
+  machine?: Promise<Machine | undefined>;
+  cordonDone?(): void;
+}
+
+/** Without the cluster there is no lock, so a worker makes way once the next sweep has surely started its own. */
+const STAY_WITHOUT_CLUSTER_MS = 75 * SECOND;
+
+type Ending = Pick<Answer, "outcome" | "reason" | "result">;
+
+/** Sees one instance's wait through: holds the lock, keeps the hook alive, steps the task, and completes. */
+export function work(rt: Runtime, assignment: Assignment): Promise<Answer> {
+  return new Worker(rt, assignment).run();
+}
+
+class Worker {
+  private lookingAhead: Promise<void> | undefined;
+  private readonly assignment: Assignment;
+  private readonly job: Job;
+  private readonly task: Task;
+  private readonly report: BlockerReport;
+
+  constructor(rt: Runtime, assignment: Assignment) {
+    const { group, instanceId, action, eventTime, origin } = assignment;
+    const work: Work = action?.work ?? "spot";
+    const scope = rt.scope.child();
+    const tracker = new NodeTracker(rt, instanceId, scope);
+    const lock = new Lock(rt.cluster.leases, instanceId, rt.newHolderName(), scope);
+    this.assignment = assignment;
+    this.job = {
+      ...{ rt, instanceId, group, work, origin, scope, tracker, lock },
+      times: new WaitTimes(rt, { group, instanceId, work, eventTime, globalTimeout: action?.globalTimeout }),
+      get log() {
+        return rt.log.with({
+          instanceId,
+          group: group.name,
+          node: tracker.latest?.name ?? lock.noted.node ?? null,
+          work,
+        });
+      },
+      async confirm(how) {
+        await action?.confirm(how);
+        if (scope.closed || lock.lost) throw new Error("This invocation no longer works on the instance");
+      },
+      cordonDone: assignment.cordonDone ?? (() => {}),
+    };
+    this.task = taskFor(this.job);
+    this.report = new BlockerReport(this.job);
+  }
+
+  async run(): Promise<Answer> {
+    const { rt, scope, lock, instanceId, group, tracker } = this.job;
+    const { action, machine } = this.assignment;
+    void action?.keepAlive(scope, () => this.job.log);
+    void tracker.readMachine(machine);
+    let ending: Ending;
+    try {
+      const outOfTime: Ending = {
+        outcome: "handed-over",
+        reason: "this invocation is out of time; the sweep carries on",
+      };
+      ending = (await within(rt.clock, rt.endsAt - rt.clock.now(), this.loop())) ?? outOfTime;
+    } finally {
+      scope.close();
+      this.job.cordonDone();
+    }
+
+    const { log } = this.job;
+    if (ending.outcome !== "completed") log.info(`Stopped (${ending.outcome}): ${ending.reason}`);
+    // Whatever fails here, the sweep mends.
+    if (ending.outcome === "handed-over") await Promise.allSettled([lock.handOver(), action?.beat()]);
+    else if (lock.acquired && !lock.lost) await Promise.allSettled([lock.remove(), this.task.tidy?.()]);
+    return { ...ending, instanceId, group: group.name, node: tracker.latest?.name };
+  }
+
+  private async loop(): Promise<Ending | undefined> {
+    const { rt, scope, lock, times } = this.job;
+    const { clock } = rt;
+    const startedAt = clock.now();
+    await times.estimate();
+    for (let failures = 0; !scope.closed; ) {
+      const isLast = clock.now() >= times.deadline;
+      await this.assignment.action?.endIfSuperseded(isLast ? "afresh" : undefined);
+      if (this.assignment.action?.ended)
+        return { outcome: "ended", reason: "the lifecycle action was ended by someone else, or timed out" };
+      if (lock.lost) return { outcome: "busy", reason: "another invocation has taken over" };
+      let next: Next & { failed?: boolean };
+      try {
+        const stepped = await this.step();
+        if ("outcome" in stepped) return stepped;
+        next = stepped;
+      } catch (error) {
+        next = { ...wait(messageOf(error)), failed: true };
+      }
+      if (scope.closed || lock.lost || this.assignment.action?.ended) continue;
+      // The step may have moved the deadline, by resuming an earlier invocation's.
+      if (next.kind === "wait" && isLast && clock.now() >= times.deadline) next = await this.task.timeUp(next);
+      if (next.kind === "complete") {
+        try {
+          return await this.complete(next);
+        } catch (error) {
+          next = { ...wait(messageOf(error)), failed: true };
+        }
+      }
+
+      failures = next.failed ? failures + 1 : 0;
+      const reportAt = await this.report.waiting(next, !!next.failed);
+      const now = clock.now();
+      if (next.failed && now - (lock.renewedAt ?? startedAt) > STAY_WITHOUT_CLUSTER_MS) {
+        return { outcome: "handed-over", reason: `the sweep carries on: ${next.blocker}` };
+      }
+      const deadline = isLast ? Number.POSITIVE_INFINITY : times.deadline;
+      const pause = next.failed ? backoff(failures, SECOND / 4, 5 * SECOND) : next.calmMs;
+      if (pause) await this.pause(Math.min(deadline, now + pause));
+      if (!next.failed) await scope.waitUntil(Math.min(next.wakeAt ?? rt.endsAt, reportAt, times.deadline, rt.endsAt));
+    }
+    return undefined;
+  }
+
+  /** Unlike a wait, not cut short by changes: a busy cluster must not turn a failure into a tight loop. */
+  private async pause(until: number): Promise<void> {
+    const pause = this.job.scope.child();
+    await pause.waitUntil(until);
+    pause.close();
+  }
+
+  private async step(): Promise<Next | Ending> {
+    const { rt, lock, work, times } = this.job;
+    const decided = await this.task.shortcut?.();
+    if (decided) return decided;
+    if (!lock.acquired) {
+      await this.job.confirm();
+      this.lookingAhead ??= this.task.lookAhead?.().catch(() => {});
+      const holder = await lock.acquire(
+        (lease) => this.mayTake(lease),
+        (earlier) => this.recordFor(earlier),
+      );
+      if (holder) {
+        this.job.cordonDone();
+        // A Spot instance has no time to wait for a sweep, should the holder die.
+        const standBy = (work === "spot" || isOverdue(holder, rt.clock.now())) && rt.clock.now() < times.deadline;
+        const reason = "another invocation is working on this instance";
+        return standBy ? wait(reason, rt.clock.now() + 2 * SECOND) : { outcome: "busy", reason };
+      }
+    }
+    if (!lock.held) throw new Error("The cluster does not answer: the instance's Lease cannot be renewed");
+    await this.lookingAhead;
+    return this.task.step();
+  }
+
+  private mayTake(lease: LeaseView): boolean {
+    const { rt, work } = this.job;
+    // Our action is proved open, so a holder with other work is at a wait that is over, or at a Spot drain that we join.
+    const outdated = work !== "spot" && workRecordOf(lease)?.work !== work;
+    return outdated || isAvailable(lease, rt.clock.now(), rt.endsAt);
+  }
+
+  private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
+    const { rt, group, work, times } = this.job;
+    const resumed = earlier && (await times.resume(earlier)) ? earlier : { v: 1 };
+    return { ...resumed, group: group.name, work, ...times.stored, holderUntil: iso(rt.endsAt) };
+  }
+
+  private async complete(verdict: Complete): Promise<Ending> {
+    const { action } = this.assignment;
+    const { reason, result } = verdict;
+    if (this.job.scope.closed) throw new Error("This invocation is out of time");
+    if (!action) return { outcome: "drained", reason };
+    if (!(await action.complete(result))) return { outcome: "ended", reason: "the lifecycle action had ended already" };
+    reportCompletion(this.job, verdict);
+    return { outcome: "completed", result, reason };
+  }
+}
