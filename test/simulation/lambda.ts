@@ -91,7 +91,7 @@ export class Lambda {
       if (this.strikes("eventDoubled")) this.deliver({ action: "sweep" }, this.chance.between(0, SECOND));
       clock.after(MINUTE, tick);
     };
-    clock.after(this.chance.between(0, MINUTE), tick);
+    clock.after(this.world.plan.firstSweepAt ?? this.chance.between(0, MINUTE), tick);
   }
 
   countCall() {

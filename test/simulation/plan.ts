@@ -44,6 +44,8 @@ export interface Plan {
   /** Which outside calls, counted over all invocations, end their invocation. */
   crashes?: { call: number; when: "before" | "after" }[];
   invocationSeconds?: number;
+  /** Default: drawn from the first minute. */
+  firstSweepAt?: number;
   /** Lambda runs a failed invocation once more, a minute later. */
   lambdaRetries?: boolean;
   /** Removes the Nodes of terminated machines and taints those of stopped ones. */

@@ -1,0 +1,238 @@
+import { describe, expect, it } from "vitest";
+import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
+import { LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
+import { microTime } from "../sandbox/client.ts";
+import { isReady } from "../sandbox/memory/eviction.ts";
+import { KINDS } from "../sandbox/memory/kinds.ts";
+import { MEDDLING } from "./meddling.ts";
+import type { Plan } from "./plan.ts";
+import { stuck } from "./scenarios.ts";
+import { lasted, startStory } from "./story.ts";
+
+const WATCH_OF_ONE_NODE = /\/nodes metadata\.name=/;
+const WATCH_OF_ALL_NODES = /\/nodes$/;
+
+describe("a drain", () => {
+  it("does not pass its deadline on to the instance's next wait on the same hook", async () => {
+    // With the events lost there is no token, so both waits answer to one address.
+    const { world, instances, drains, pass, until } = await startStory({
+      groups: [{ size: 2, hooks: [TERMINATE_HOOK], warmPool: { state: "Running", reuse: true } }],
+      workloads: [stuck],
+      faults: { eventLost: 1 },
+      calmAfter: HOUR,
+    });
+    await pass(3 * MINUTE);
+    const [first] = drains();
+    const { length: beats } = first.heartbeats;
+    await until(() => first.heartbeats.length > beats);
+    MEDDLING["person continues the hook"](world, first);
+    await until(() => world.aws.stateOf(instances[0]) === "Warmed:Running");
+    world.aws.scaleOut("group-1");
+    await until(() => world.aws.stateOf(instances[0]) === "InService");
+    world.aws.scaleIn(instances[0]);
+
+    const [, second] = drains();
+    await until(() => second.result);
+    expect(second.result).toBe("ABANDON");
+    expect(lasted(second)).toBeGreaterThan(299 * SECOND);
+  });
+
+  it("notices a cordon that was lifted unseen, when a pod lands", async () => {
+    const { world, instances, drains, runsOn, pass, silenceWatches, finish } = await startStory({
+      groups: [{ size: 1 }],
+      workloads: [{ kind: "Deployment", stopMs: 20 * SECOND }],
+    });
+    await pass(10 * SECOND);
+    silenceWatches(WATCH_OF_ONE_NODE);
+    MEDDLING["person uncordons"](world, drains()[0]);
+    await pass(3 * SECOND);
+    expect(world.nodeOf(instances[0]).spec.unschedulable).toBe(true);
+
+    await finish();
+    expect(drains()).toMatchObject([{ result: "CONTINUE" }]);
+    expect(runsOn(instances[0]).filter(({ end }) => end === "cut-off")).toEqual([]);
+  });
+
+  it("removes a dead node whose volume is never freed, though the function's timeout is short", async () => {
+    const { world, instances, drains, until } = await startStory({
+      workloads: [{ kind: "StatefulSet", replicas: 2, detachMs: HOUR }],
+      story: [
+        { at: 0, what: "kubelet dies" },
+        { at: 70 * SECOND, what: "scale in" },
+      ],
+      invocationSeconds: 90,
+      // So that it falls to a sweep, which drops its chores when its time is up.
+      faults: { eventLost: 1 },
+      calmAfter: HOUR,
+    });
+    await until(() => world.aws.machine(instances[0]).state === "terminated");
+    expect(drains()).toMatchObject([{ result: "CONTINUE" }]);
+    expect(world.nodeOf(instances[0]).status.volumesAttached).toHaveLength(1);
+    await until(() => !world.nodeOf(instances[0]), 3 * MINUTE);
+  });
+});
+
+describe("a Spot drain", () => {
+  const groups = [{ size: 2, spot: true }];
+
+  it("is handed over in time where the function's timeout is short", async () => {
+    // The first invocation ends before the pod must go, and the third sweep comes after the machine has gone.
+    const { instances, runsOn, finish } = await startStory({
+      groups,
+      workloads: [{ ...stuck, graceSeconds: 5 }],
+      story: [{ at: 0, what: "Spot interruption" }],
+      invocationSeconds: 90,
+      firstSweepAt: 5 * SECOND,
+      calmAfter: 2 * MINUTE,
+    });
+    await finish();
+    expect(runsOn(instances[0])).toMatchObject([{ end: "stopped" }]);
+  });
+
+  it("does not fight over the marks with the hook that joins it", async () => {
+    const { requests, drains, pass, finish } = await startStory({
+      groups,
+      workloads: [stuck],
+      story: [
+        { at: 0, what: "Spot interruption" },
+        { at: 15 * SECOND, what: "scale in" },
+      ],
+    });
+    await pass(15 * SECOND);
+    requests.length = 0;
+    await pass(30 * SECOND);
+    expect(requests.filter(({ method }) => method === "PATCH").length).toBeLessThanOrEqual(3);
+    await finish();
+    expect(drains()).toMatchObject([{ result: "CONTINUE" }]);
+  });
+
+  it("whose warning was false does not let a later drain delete past a budget", async () => {
+    // The outage keeps the pod on the node through the two minutes, and the warning's mark is still there after it.
+    const { instances, drains, runsOn, finish } = await startStory({
+      groups,
+      workloads: [stuck],
+      story: [
+        { at: 0, what: "false Spot warning" },
+        { at: 5 * SECOND, what: "cluster is away", forMs: 3 * MINUTE },
+        { at: 4 * MINUTE, what: "scale in" },
+      ],
+    });
+    await finish();
+    expect(drains()).toMatchObject([{ result: "ABANDON" }]);
+    expect(runsOn(instances[0]).map(({ signalledAt }) => signalledAt)).toEqual([undefined]);
+  });
+});
+
+describe("a gate that is held for a refresh's previous batch", () => {
+  /** Each node has a pod that is left to finish, so each drain lasts until the test ends that pod. */
+  async function heldPastItsTimeout() {
+    const story = await startStory({
+      groups: [{ size: 3 }],
+      workloads: [{ kind: "Pod", replicas: 3, traits: ["doNotDisrupt"] }],
+      story: [{ at: 0, what: "refresh", preferences: { MinHealthyPercentage: 100, MaxHealthyPercentage: 110 } }],
+      settings: { DRAIN_TIMEOUT: 3600, READY_TIMEOUT: 240 },
+      quirks: { refreshWaitsForTerminateHook: false },
+    });
+    await story.until(() => story.gates().length === 2);
+    await story.pass(5 * MINUTE);
+    const [, gate] = story.gates();
+    expect([gate, ...story.drains()].map(({ result }) => result)).toEqual([undefined, undefined]);
+    return { ...story, gate };
+  }
+
+  it("ends after READY_TIMEOUT when its Node is deleted", async () => {
+    const { world, gate, now, until } = await heldPastItsTimeout();
+    const deletedAt = now();
+    MEDDLING["person deletes the Node"](world, gate);
+    await until(() => gate.result, 245 * SECOND);
+    expect(gate.result).toBe("ABANDON");
+    expect(gate.endedAt - deletedAt).toBeGreaterThanOrEqual(240 * SECOND);
+  });
+
+  it("is not held further by a drain that began later", async () => {
+    const { world, instances, gate, drains, runsOn, pass } = await heldPastItsTimeout();
+    world.aws.terminate(instances[2], { decrement: false });
+    await pass(MINUTE);
+    world.kubelets.exit(runsOn(drains()[0].instanceId)[0]);
+    await pass(5 * SECOND);
+    expect([gate, ...drains()].map(({ result }) => result)).toEqual(["CONTINUE", "CONTINUE", undefined]);
+  });
+});
+
+describe("the gate of a restarted machine", () => {
+  /** No drain has marked the Node, which is still Ready from before. The kubelet starts when the test says so. */
+  async function restarted(parts: Partial<Plan> = {}) {
+    const story = await startStory({
+      groups: [{ size: 2, hooks: [LAUNCH_HOOK] }],
+      workloads: [],
+      story: [{ at: 0, what: "bad image", flaw: "never joins" }],
+      calmAfter: 30 * SECOND,
+      ...parts,
+    });
+    const { world, instances, gates, until, pass } = story;
+    const [id] = instances;
+    world.aws.account.timing.replaceRootVolume = 5 * SECOND;
+    world.aws.replaceRootVolume(id);
+    await until(() => gates().length === 1);
+    await pass(5 * SECOND);
+    expect(isReady(world.nodeOf(id))).toBe(true);
+    const kubelet = world.kubeletOf.get(id);
+    kubelet.options.readyMs = 20 * SECOND;
+    const [gate] = gates();
+    return {
+      ...story,
+      gate,
+      kubelet,
+      async untilTheNodeIsSilent() {
+        await until(() => !isReady(world.nodeOf(id)));
+        await pass(2 * SECOND);
+      },
+      async expectContinueOnceReady() {
+        await until(() => kubelet.ready || gate.result);
+        expect(gate.result).toBeUndefined();
+        await pass(2 * SECOND);
+        expect(gate.result).toBe("CONTINUE");
+      },
+    };
+  }
+
+  it("does not take the kubelet's new Lease as proof of the Ready from before", async () => {
+    const { world, kubelet, now, beforeRequest, expectContinueOnceReady } = await restarted();
+    const { store, registry } = world.cluster;
+    // The kubelet renews its Lease first, and reports that it is not Ready half a second later.
+    beforeRequest(/kube-node-lease/, () => {
+      const lease = store.get(KINDS.leases, kubelet.options.name, "kube-node-lease");
+      registry.patch(KINDS.leases, lease, { spec: { renewTime: microTime(now()) } });
+      world.clock.after(SECOND / 2, () => kubelet.join());
+    });
+    await expectContinueOnceReady();
+  });
+
+  it("does not pass on the kubelet's Lease while the node's watch is silent", async () => {
+    const { kubelet, silenceWatches, expectContinueOnceReady } = await restarted();
+    silenceWatches(WATCH_OF_ONE_NODE);
+    kubelet.join();
+    await expectContinueOnceReady();
+  });
+
+  it("goes by its search of all nodes when the node's own watch has fallen behind", async () => {
+    const { kubelet, silenceWatches, untilTheNodeIsSilent, expectContinueOnceReady } = await restarted();
+    await untilTheNodeIsSilent();
+    silenceWatches(WATCH_OF_ONE_NODE);
+    kubelet.join();
+    await expectContinueOnceReady();
+  });
+
+  it("rests when its search still lists a Node that has been deleted", async () => {
+    const { world, gate, requests, pass, until, silenceWatches, untilTheNodeIsSilent } = await restarted();
+    await untilTheNodeIsSilent();
+    await pass(2 * MINUTE);
+    silenceWatches(WATCH_OF_ALL_NODES);
+    requests.length = 0;
+    MEDDLING["person deletes the Node"](world, gate);
+    await pass(10 * SECOND);
+    expect(requests.length).toBeLessThan(15);
+    await until(() => gate.result);
+    expect(gate.result).toBe("ABANDON");
+  });
+});
