@@ -21,10 +21,21 @@ const USUAL: Quirks = {
   ec2LagMs: 0,
   shortPages: false,
   refreshWaitsForTerminateHook: true,
+  maxHealthyRoundsUp: false,
   terminateHookAfterAbandonedLaunch: true,
   forceDeleteSkipsHooks: false,
   bareEvents: false,
 };
+
+interface LaunchTemplate {
+  id: string;
+  name: string;
+  order: number;
+  latest: number;
+  default: number;
+  /** The versions whose image is a Systems Manager parameter. */
+  ssmVersions: Set<number>;
+}
 
 /** The state that all the simulated services share: one account in one region. */
 export class Account {
@@ -37,7 +48,9 @@ export class Account {
   machines = new Map<string, Machine>();
   groups = new Map<string, Group>();
   members = new Map<string, Member>();
-  templates = new Map<string, { id: string; name: string; order: number; latest: number; default: number }>();
+  templates = new Map<string, LaunchTemplate>();
+  /** The state of each CloudWatch alarm, by name. */
+  alarms = new Map<string, "OK" | "ALARM" | "INSUFFICIENT_DATA">();
   actions: LifecycleAction[] = [];
   targetGroups = new Map();
   clusters = new Map();

@@ -16,10 +16,16 @@ const launchedFrom = (group: Group, version) =>
     ? { LaunchConfigurationName: `${group.name}-${version}` }
     : { LaunchTemplate: template(group, version) };
 
+const weighted = ({ weights }: Group, type: string) => weights && { WeightedCapacity: String(weights[type]) };
+
 const overrides = (group: Group) =>
   group.instanceRequirements
     ? [{ InstanceRequirements: { VCpuCount: { Min: 2 }, MemoryMiB: { Min: 8192 } } }]
-    : group.instanceTypes.map((InstanceType) => ({ InstanceType }));
+    : group.instanceTypes.map((InstanceType) => ({
+        InstanceType,
+        ImageId: group.imageOverride,
+        ...weighted(group, InstanceType),
+      }));
 
 const instance = (member: Member) => ({
   InstanceId: member.id,
@@ -28,7 +34,9 @@ const instance = (member: Member) => ({
   LifecycleState: member.state,
   HealthStatus: member.healthy ? "Healthy" : "Unhealthy",
   ...launchedFrom(member.group, member.machine.templateVersion),
+  ImageId: member.machine.imageOverride,
   ProtectedFromScaleIn: member.protectedFromScaleIn,
+  ...weighted(member.group, member.machine.instanceType),
 });
 
 const poolConfiguration = ({ warmPool }: Group) =>

@@ -63,11 +63,13 @@ function select(account: Account, { InstanceIds: ids, Filters = [], NextToken, M
   return account.page(chosen, NextToken, MaxResults, { usual: 1000, most: 1000 });
 }
 
+const imageOf = (version: number) => `ami-${String(version).padStart(17, "0")}`;
+
 function describe(machine: Machine) {
   const attached = machine.state !== "terminated";
   return {
     InstanceId: machine.id,
-    ImageId: `ami-${String(machine.templateVersion).padStart(17, "0")}`,
+    ImageId: machine.imageOverride ?? imageOf(machine.templateVersion),
     InstanceType: machine.instanceType,
     State: stateOf(machine),
     LaunchTime: new Date(wholeSecond(machine.launchTime)),
@@ -147,6 +149,27 @@ export const ec2Calls = {
       LatestVersionNumber: template.latest,
     }));
     return { LaunchTemplates, NextToken: token };
+  },
+  // On the wire, EC2's names for these two look like those of lists.
+  DescribeLaunchTemplateVersions(account: Account, { LaunchTemplateId, LaunchTemplateIds, LaunchTemplateVersion }) {
+    const id = LaunchTemplateId ?? LaunchTemplateIds;
+    const template = account.templates.get(id);
+    if (!template) throw new AwsError("InvalidLaunchTemplateId.NotFound", `Launch template ${id} does not exist.`);
+    const LaunchTemplateVersions = LaunchTemplateVersion.map((asked: string) => {
+      const VersionNumber = { $Latest: template.latest, $Default: template.default }[asked] ?? Number(asked);
+      if (!(VersionNumber >= 1 && VersionNumber <= template.latest)) {
+        const message = `Could not find the specified version ${asked} for the launch template with ID ${id}.`;
+        throw new AwsError("InvalidLaunchTemplateId.VersionNotFound", message);
+      }
+      const ImageId = template.ssmVersions.has(VersionNumber) ? "resolve:ssm:/images/node" : imageOf(VersionNumber);
+      return {
+        LaunchTemplateId: id,
+        LaunchTemplateName: template.name,
+        VersionNumber,
+        LaunchTemplateData: { ImageId },
+      };
+    });
+    return { LaunchTemplateVersions };
   },
   TerminateInstances: (account: Account, { InstanceIds }) =>
     eachMachine(account, InstanceIds, (machine) => {

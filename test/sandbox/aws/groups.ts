@@ -25,6 +25,8 @@ export interface Group {
   templateVersion: string;
   mixedInstances: boolean;
   instanceTypes: string[];
+  weights?: Record<string, number>;
+  imageOverride?: string;
   instanceRequirements: boolean;
   launchConfiguration: boolean;
   warmupSeconds: number;
@@ -66,7 +68,9 @@ export function createGroup(account: Account, spec: GroupSpec): Group {
   if (account.groups.has(spec.name)) throw new Error(`There is already a group ${spec.name}`);
   const templateId = `lt-0${account.hex(16)}`;
   const latest = Number(spec.templateVersion) || 1;
-  account.templates.set(templateId, { id: templateId, name: spec.name, order: account.next(), latest, default: 1 });
+  const ssmVersions = new Set(Array.from({ length: spec.ssmImage ? latest : 0 }, (_, index) => index + 1));
+  const template = { id: templateId, name: spec.name, order: account.next(), latest, default: 1, ssmVersions };
+  account.templates.set(templateId, template);
   const group: Group = {
     name: spec.name,
     arn: account.arn("autoscaling", `autoScalingGroup:${account.uuid()}:autoScalingGroupName/${spec.name}`),
@@ -84,8 +88,12 @@ export function createGroup(account: Account, spec: GroupSpec): Group {
     capacityRebalance: spec.capacityRebalance ?? false,
     templateId,
     templateVersion: spec.templateVersion ?? "1",
-    mixedInstances: spec.mixedInstances ?? Boolean(spec.instanceTypes || spec.instanceRequirements),
-    instanceTypes: spec.instanceTypes ?? [USUAL_TYPE],
+    mixedInstances:
+      spec.mixedInstances ??
+      Boolean(spec.instanceTypes || spec.instanceRequirements || spec.weights || spec.imageOverride),
+    instanceTypes: spec.instanceTypes ?? (spec.weights ? Object.keys(spec.weights) : [USUAL_TYPE]),
+    weights: spec.weights,
+    imageOverride: spec.imageOverride,
     instanceRequirements: spec.instanceRequirements ?? false,
     launchConfiguration: spec.launchConfiguration ?? false,
     warmupSeconds: spec.warmupSeconds ?? 0,
@@ -133,6 +141,26 @@ export function launchVersion(account: Account, group: Group): number {
   return resolveVersion(account, group, refresh?.rollback ? undefined : refresh?.desiredVersion);
 }
 
+export function launchImage(group: Group): string | undefined {
+  const refresh = activeRefresh(group);
+  return refresh?.desiredConfiguration && !refresh.rollback ? refresh.desiredImage : group.imageOverride;
+}
+
+export const hasSsmImage = (account: Account, group: Group, version?: string): boolean =>
+  account.templates.get(group.templateId).ssmVersions.has(resolveVersion(account, group, version));
+
+export const weightOf = ({ group, machine }: Member): number => group.weights?.[machine.instanceType] ?? 1;
+export const unitsOf = (members: Member[]): number => members.reduce((sum, member) => sum + weightOf(member), 0);
+
+/** The first of `members` that together weigh no more than `units`. */
+export function upTo(units: number, members: Member[]): Member[] {
+  let left = units;
+  return members.filter((member) => {
+    left -= weightOf(member);
+    return left >= 0;
+  });
+}
+
 export function createMember(account: Account, group: Group, state: string, spec): Member {
   const templateVersion = spec.templateVersion ?? launchVersion(account, group);
   const machine = createMachine(account, {
@@ -142,6 +170,7 @@ export function createMember(account: Account, group: Group, state: string, spec
     spot: spec.spot ?? group.spot,
     instanceType: spec.instanceType ?? group.instanceTypes[0],
     templateVersion,
+    imageOverride: launchImage(group),
     tags: {
       ...group.tags,
       "aws:autoscaling:groupName": group.name,

@@ -30,6 +30,7 @@ export function createMachine(account: Account, spec): Machine {
     spot: spec.spot ?? false,
     hibernated: false,
     templateVersion: spec.templateVersion ?? 1,
+    imageOverride: spec.imageOverride,
     tags: spec.tags ?? {},
     scheduledEvents: [],
     knownFrom: launchTime + account.quirks.ec2LagMs,

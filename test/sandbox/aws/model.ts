@@ -1,7 +1,7 @@
 import { HOUR } from "../../../src/base/clock.ts";
 import { Account } from "./account.ts";
 import { Gateway } from "./gateway.ts";
-import { createGroup, createMember, findGroup, findMember, type Group, membersOf, toHook } from "./groups.ts";
+import { createGroup, createMember, findGroup, findMember, type Group, membersOf, toHook, weightOf } from "./groups.ts";
 import { cancelWait } from "./hooks.ts";
 import { createMachine, destroy } from "./machines.ts";
 import { endMaintenance, interruptSpot, recommendRebalance, scheduleMaintenance } from "./notices.ts";
@@ -144,7 +144,7 @@ export class AwsModel {
       ? createMember(this.account, group, targetState, { ...spec, ageMs, targetState }).machine
       : createMachine(this.account, { ...spec, ageMs });
     if (group && !pooled) {
-      group.desired++;
+      group.desired += weightOf(group.members.get(machine.id));
       for (const arn of group.targetGroupArns) register(this.account, arn, machine.id);
     }
     machine.state = "running";
@@ -157,10 +157,11 @@ export class AwsModel {
   }
 
   /** Adds a version to the group's launch template, and points the group at it unless that says `$Latest` or `use` is false. */
-  newTemplateVersion(groupName: string, { use = true } = {}): number {
+  newTemplateVersion(groupName: string, { use = true, ssmImage = false } = {}): number {
     const group = this.group(groupName);
     const template = this.account.templates.get(group.templateId);
     template.latest++;
+    if (ssmImage) template.ssmVersions.add(template.latest);
     if (use && group.templateVersion === "$Default") template.default = template.latest;
     else if (use && group.templateVersion !== "$Latest") group.templateVersion = String(template.latest);
     return template.latest;
@@ -204,7 +205,7 @@ export class AwsModel {
   scaleIn(id: string) {
     const member = findMember(this.account, id);
     if (member.state !== "InService") throw new Error(`${id} is ${member.state}, not InService`);
-    member.group.desired--;
+    member.group.desired = Math.max(0, member.group.desired - weightOf(member));
     (member.group.warmPool?.reuse ? returnToPool : terminate)(this.account, member, SHRINK);
   }
 
@@ -227,6 +228,12 @@ export class AwsModel {
   /** `input` as for StartInstanceRefresh. Returns the refresh's id. */
   startRefresh = (group: string, input = {}): string =>
     this.perform("autoscaling:StartInstanceRefresh", { AutoScalingGroupName: group, ...input }).InstanceRefreshId;
+
+  /** Creates a CloudWatch alarm, or changes its state. */
+  setAlarm(name: string, state: "OK" | "ALARM" | "INSUFFICIENT_DATA") {
+    this.account.alarms.set(name, state);
+    for (const group of this.account.groups.values()) group.wake();
+  }
 
   /** One instance's part of a ReplaceRootVolume refresh, without the refresh. Listeners hear `stop`, then `reboot`. */
   replaceRootVolume = (id: string) => replaceRootVolume(this.account, findMember(this.account, id));

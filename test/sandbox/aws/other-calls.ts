@@ -10,7 +10,15 @@ function lookUp(map, key: string, message: string, status: number) {
 const findFunction = (account: Account, name: string) =>
   lookUp(account.functions, name, `Function not found: ${account.arn("lambda", `function:${name}`)}`, 404);
 
+const LARGEST_ANSWER_BYTES = 6_291_556;
+
 const encode = (value) => new TextEncoder().encode(JSON.stringify(value ?? null));
+
+function withinLimit(answer: Uint8Array) {
+  if (answer.length <= LARGEST_ANSWER_BYTES) return answer;
+  const message = `Response payload size exceeded maximum allowed payload size (${LARGEST_ANSWER_BYTES} bytes).`;
+  throw Object.assign(new Error(message), { name: "Function.ResponseSizeTooLarge" });
+}
 
 /** EventBridge's matching, for patterns of plain values, `prefix` and `exists`. */
 export function matchesPattern(pattern, value): boolean {
@@ -87,14 +95,17 @@ export const otherCalls = {
     } catch {
       throw new AwsError("InvalidRequestContentException", "Could not parse request body into json");
     }
-    const answer = invoke(payload).then(
-      (value) => ({ StatusCode: 200, Payload: encode(value) }),
-      (error) => ({
-        StatusCode: 200,
-        FunctionError: "Unhandled",
-        Payload: encode({ errorType: error.name, errorMessage: error.message }),
-      }),
-    );
+    const answer = invoke(payload)
+      .then(encode)
+      .then(withinLimit)
+      .then(
+        (Payload) => ({ StatusCode: 200, Payload }),
+        (error) => ({
+          StatusCode: 200,
+          FunctionError: "Unhandled",
+          Payload: encode({ errorType: error.name, errorMessage: error.message }),
+        }),
+      );
     return InvocationType === "Event" ? { StatusCode: 202 } : answer;
   },
   "sts:GetCallerIdentity": (account: Account, _input, caller: string) => ({

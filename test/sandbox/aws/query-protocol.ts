@@ -21,6 +21,7 @@ const EC2_OUTPUT = {
   Tags: "tagSet",
   InstanceStatuses: "instanceStatusSet",
   Events: "eventsSet",
+  LaunchTemplateVersions: "launchTemplateVersionSet",
 };
 
 function typed(field: string, text: string) {

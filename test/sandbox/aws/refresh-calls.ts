@@ -1,9 +1,27 @@
 import type { Account } from "./account.ts";
 import { AwsError, invalid } from "./errors.ts";
-import { activeRefresh, findGroup, type Group, resolveVersion } from "./groups.ts";
+import { activeRefresh, findGroup, type Group, hasSsmImage, resolveVersion } from "./groups.ts";
 import { keepOutgoing, percentage, type Refresh, remaining, rollBack, selectInstances } from "./refresh.ts";
 
-const reversible = (group: Group, desiredConfiguration) => desiredConfiguration && /^\d+$/.test(group.templateVersion);
+const reversible = (account: Account, group: Group, desiredConfiguration) =>
+  desiredConfiguration && /^\d+$/.test(group.templateVersion) && !hasSsmImage(account, group);
+
+function checkPauses({ CheckpointPercentages: checkpoints, CheckpointDelay, BakeTime }) {
+  if (
+    checkpoints?.some((each, index) => !(Number.isInteger(each) && each > (checkpoints[index - 1] ?? 0) && each <= 100))
+  )
+    throw invalid("CheckpointPercentages must be unique and in ascending order, from 1 to 100");
+  if (CheckpointDelay !== undefined && !checkpoints?.length)
+    throw invalid("CheckpointDelay needs CheckpointPercentages");
+  if (![CheckpointDelay ?? 0, BakeTime ?? 0].every((each) => Number.isInteger(each) && each >= 0 && each <= 172_800))
+    throw invalid("CheckpointDelay and BakeTime must be between 0 and 172800");
+}
+
+function checkAlarms(account: Account, names: string[] = []) {
+  if (names.length > 10) throw invalid("At most 10 alarms may be specified");
+  const unfit = names.filter((name) => account.alarms.get(name) !== "OK");
+  if (unfit.length > 0) throw invalid(`These alarms do not exist or are not in the OK state: ${unfit.join(", ")}`);
+}
 
 function checkPreferences({ MinHealthyPercentage: min, MaxHealthyPercentage: max }) {
   if (min !== undefined && !(Number.isInteger(min) && min >= 0 && min <= 100)) {
@@ -49,7 +67,7 @@ function describe(group: Group, refresh: Refresh) {
     StartTime: refresh.status === "Pending" ? undefined : new Date(refresh.startedAt),
     EndTime: refresh.endedAt === undefined ? undefined : new Date(refresh.endedAt),
     PercentageComplete: rollback ? Math.round((rollback.percentage * (100 - done)) / 100) : done,
-    InstancesToUpdate: remaining(refresh),
+    InstancesToUpdate: rollback?.remaining ?? remaining(refresh),
     Preferences: {
       MinHealthyPercentage: 90,
       SkipMatching: false,
@@ -81,13 +99,22 @@ export const refreshCalls = {
       );
     }
     checkPreferences(Preferences);
+    checkPauses(Preferences);
+    checkAlarms(account, Preferences.AlarmSpecification?.Alarms);
+    const version = desiredVersion(account, group, DesiredConfiguration);
+    const desiredImage = DesiredConfiguration?.MixedInstancesPolicy?.LaunchTemplate?.Overrides?.[0]?.ImageId;
+    if ((Preferences.SkipMatching || DesiredConfiguration) && hasSsmImage(account, group, version)) {
+      throw invalid(
+        "SkipMatching and DesiredConfiguration are not supported with a Systems Manager parameter as the image",
+      );
+    }
     if (group.instanceRequirements && (Preferences.SkipMatching || DesiredConfiguration)) {
       throw invalid("SkipMatching and DesiredConfiguration are not supported with InstanceRequirements");
     }
     if (group.launchConfiguration && Preferences.SkipMatching && !DesiredConfiguration) {
       throw invalid("SkipMatching is not supported with a launch configuration");
     }
-    if (Preferences.AutoRollback && !reversible(group, DesiredConfiguration)) {
+    if (Preferences.AutoRollback && !reversible(account, group, DesiredConfiguration)) {
       throw invalid("AutoRollback needs a desired configuration and a numbered launch template version");
     }
     if (
@@ -96,6 +123,9 @@ export const refreshCalls = {
     ) {
       throw invalid("ReplaceRootVolume needs a mixed instances policy, and neither a warm pool nor a load balancer");
     }
+    if (Strategy === "ReplaceRootVolume" && !(DesiredConfiguration ? desiredImage : group.imageOverride)) {
+      throw invalid("ReplaceRootVolume needs an ImageId on every override");
+    }
     const refresh: Refresh = {
       id: account.uuid(),
       order: account.next(),
@@ -103,7 +133,8 @@ export const refreshCalls = {
       strategy: Strategy,
       preferences: { ...Preferences },
       desiredConfiguration: DesiredConfiguration,
-      desiredVersion: desiredVersion(account, group, DesiredConfiguration),
+      desiredVersion: version,
+      desiredImage,
       startedAt: account.clock.now(),
       todo: new Set(),
       batch: [],
@@ -132,7 +163,11 @@ export const refreshCalls = {
   RollbackInstanceRefresh(account: Account, { AutoScalingGroupName }) {
     const group = findGroup(account, AutoScalingGroupName);
     const refresh = running(group);
-    if (!reversible(group, refresh.desiredConfiguration) || refresh.rollback || refresh.status === "Cancelling") {
+    if (
+      !reversible(account, group, refresh.desiredConfiguration) ||
+      refresh.rollback ||
+      refresh.status === "Cancelling"
+    ) {
       throw new AwsError("IrreversibleInstanceRefresh", "This instance refresh cannot be rolled back.");
     }
     rollBack(account, group, refresh, "Rolled back due to user request.");

@@ -8,9 +8,12 @@ import {
   inTransition,
   isLeaving,
   isRetained,
+  launchImage,
   launchVersion,
   type Member,
   membersOf,
+  unitsOf,
+  upTo,
 } from "./groups.ts";
 import { replaceRootVolume, terminate } from "./transitions.ts";
 
@@ -24,6 +27,7 @@ export interface Refresh {
   preferences: Record<string, unknown>;
   desiredConfiguration?: object;
   desiredVersion?: string;
+  desiredImage?: string;
   startedAt: number;
   endedAt?: number;
   rollback?: { reason: string; startedAt: number; percentage: number; remaining: number };
@@ -48,7 +52,9 @@ export function selectInstances(account: Account, group: Group, refresh: Refresh
   const version = launchVersion(account, group);
   const { ScaleInProtectedInstances, StandbyInstances } = refresh.preferences;
   const matches = ({ machine }: Member) =>
-    machine.templateVersion === version && group.instanceTypes.includes(machine.instanceType);
+    machine.templateVersion === version &&
+    machine.imageOverride === launchImage(group) &&
+    group.instanceTypes.includes(machine.instanceType);
   const chosen = membersOf(group).filter(
     (member) =>
       !isLeaving(member) &&
@@ -93,6 +99,13 @@ export function rollBack(account: Account, group: Group, refresh: Refresh, reaso
   group.wake();
 }
 
+function fail(account: Account, group: Group, refresh: Refresh, reason: string) {
+  refresh.reason = reason;
+  if (refresh.rollback) end(account, group, refresh, "RollbackFailed", "Rollback Failed");
+  else if (refresh.preferences.AutoRollback) rollBack(account, group, refresh, reason);
+  else end(account, group, refresh, "Failed", "Failed");
+}
+
 function madeProgress(account: Account, group: Group, refresh: Refresh) {
   refresh.cancelStall?.();
   refresh.cancelStall = account.after(account.timing.refreshStall, () => {
@@ -100,10 +113,7 @@ function madeProgress(account: Account, group: Group, refresh: Refresh) {
     if (draining || refresh.status === "Cancelling" || account.clock.now() <= refresh.pausedUntil) {
       return madeProgress(account, group, refresh);
     }
-    refresh.reason = "The instance refresh made no progress for an hour.";
-    if (refresh.rollback) end(account, group, refresh, "RollbackFailed", "Rollback Failed");
-    else if (refresh.preferences.AutoRollback) rollBack(account, group, refresh, refresh.reason);
-    else end(account, group, refresh, "Failed", "Failed");
+    fail(account, group, refresh, "The instance refresh made no progress for an hour.");
   });
 }
 
@@ -112,10 +122,13 @@ function pause(account: Account, group: Group, refresh: Refresh, seconds: number
   account.after(seconds * SECOND, group.wake);
 }
 
-/** How many instances of a batch go before their replacement is there, and how many after. */
-function room({ desired }: Group, { preferences }: Refresh) {
-  const down = desired - Math.ceil((desired * (preferences.MinHealthyPercentage ?? 90)) / 100);
-  const up = Math.floor((desired * (preferences.MaxHealthyPercentage ?? 100)) / 100) - desired;
+/** How many of `eligible` go before their replacement is there, and how many after. Percentages count capacity units. */
+function room({ quirks }: Account, { desired }: Group, { preferences }: Refresh, eligible: Member[]) {
+  const round = quirks.maxHealthyRoundsUp ? Math.ceil : Math.floor;
+  const below = desired - Math.ceil((desired * (preferences.MinHealthyPercentage ?? 90)) / 100);
+  const above = round((desired * (preferences.MaxHealthyPercentage ?? 100)) / 100) - desired;
+  const up = upTo(above, eligible).length;
+  const down = upTo(below, eligible.slice(up)).length;
   if (down + up > 0) return { down, up };
   return preferences.MaxHealthyPercentage === undefined ? { down: 1, up: 0 } : { down: 0, up: 1 };
 }
@@ -129,12 +142,12 @@ function settleBatch(account: Account, group: Group, refresh: Refresh): boolean 
   if (warming.length > 0)
     account.after(Math.min(...warming.map(({ inServiceAt }) => inServiceAt)) + warmup - now, group.wake);
   const outgoing = refresh.batch.filter((member) => member.outgoing === "refresh");
-  const surplus = serving.length - warming.length - group.desired;
-  for (const member of outgoing.slice(0, Math.max(0, surplus))) {
+  const surplus = unitsOf(serving) - unitsOf(warming) - group.desired;
+  for (const member of upTo(surplus, outgoing)) {
     terminate(account, member, CAUSE);
     madeProgress(account, group, refresh);
   }
-  return surplus >= outgoing.length;
+  return surplus >= unitsOf(outgoing);
 }
 
 function startBatch(account: Account, group: Group, refresh: Refresh) {
@@ -144,7 +157,7 @@ function startBatch(account: Account, group: Group, refresh: Refresh) {
   const eligible = live.length
     ? live.filter(({ state }) => state === "InService" || (state === "Standby" && StandbyInstances === "Terminate"))
     : todo.filter(atRestInPool);
-  const { down, up } = room(group, refresh);
+  const { down, up } = room(account, group, refresh, eligible);
   const untilCheckpoint =
     Math.ceil((refresh.total * (refresh.checkpoints[0] ?? 100)) / 100) - (refresh.total - todo.length);
   refresh.batch = eligible
@@ -172,6 +185,9 @@ export function advanceRefresh(account: Account, group: Group) {
     announce(account, group, refresh, "Started");
     madeProgress(account, group, refresh);
   }
+  const ringing = refresh.preferences.AlarmSpecification?.Alarms?.find((name) => account.alarms.get(name) === "ALARM");
+  if (ringing && !refresh.rollback)
+    return fail(account, group, refresh, `The CloudWatch alarm ${ringing} is in ALARM.`);
   if (["Launch", "Terminate", "InstanceRefresh"].some((process) => group.suspended.has(process))) return;
   if (account.clock.now() < refresh.pausedUntil) {
     account.after(refresh.pausedUntil - account.clock.now(), group.wake);
@@ -185,15 +201,17 @@ export function advanceRefresh(account: Account, group: Group) {
     members.some((member) => group.members.has(member.id) && isLeaving(member));
   if (account.quirks.refreshWaitsForTerminateHook && stillLeaving(refresh.batch)) return;
 
-  const lastCheckpoint = refresh.checkpoints.length === 1;
-  if (percentage(refresh) >= refresh.checkpoints[0]) {
+  // Of the checkpoints that are passed at once, only the highest counts.
+  const checkpoint = refresh.checkpoints.findLast((each) => percentage(refresh) >= each);
+  if (checkpoint !== undefined) {
+    refresh.checkpoints = refresh.checkpoints.filter((each) => each > checkpoint);
     const { CheckpointDelay = 3600 } = refresh.preferences;
     const reached = {
-      CheckpointPercentage: String(refresh.checkpoints.shift()),
+      CheckpointPercentage: String(checkpoint),
       CheckpointDelay: String(CheckpointDelay),
     };
-    announce(account, group, refresh, "Checkpoint Reached", reached);
-    if (!lastCheckpoint) return pause(account, group, refresh, CheckpointDelay);
+    if (checkpoint < 100) announce(account, group, refresh, "Checkpoint Reached", reached);
+    if (refresh.checkpoints.length > 0) return pause(account, group, refresh, CheckpointDelay);
     refresh.todo.clear();
   }
   if (refresh.todo.size > 0) return startBatch(account, group, refresh);
@@ -204,5 +222,6 @@ export function advanceRefresh(account: Account, group: Group) {
     return pause(account, group, refresh, refresh.preferences.BakeTime);
   }
   group.templateVersion = refresh.desiredVersion ?? group.templateVersion;
+  group.imageOverride = launchImage(group);
   end(account, group, refresh, "Successful", "Succeeded");
 }

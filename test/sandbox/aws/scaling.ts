@@ -9,6 +9,9 @@ import {
   isRetained,
   launchVersion,
   membersOf,
+  unitsOf,
+  upTo,
+  weightOf,
 } from "./groups.ts";
 import { advanceRefresh } from "./refresh.ts";
 import { launch, launchFromPool, returnToPool, terminate } from "./transitions.ts";
@@ -58,7 +61,7 @@ function releaseRebalanced(account: Account, group: Group) {
   if (outgoing.length === 0) return;
   const warm = account.clock.now() - group.warmupSeconds * SECOND;
   const serving = membersOf(group).filter(({ state, inServiceAt }) => state === "InService" && inServiceAt <= warm);
-  for (const member of outgoing.slice(0, Math.max(0, serving.length - group.desired))) {
+  for (const member of upTo(unitsOf(serving) - group.desired, outgoing)) {
     terminate(account, member, "an instance was taken out of service in response to a rebalance recommendation");
   }
 }
@@ -66,16 +69,16 @@ function releaseRebalanced(account: Account, group: Group) {
 function grow(account: Account, group: Group) {
   const members = membersOf(group);
   const pooled = members.filter((member) => atRestInPool(member) && member.healthy);
-  const capacity = members.filter((member) => isCapacity(member) && !member.outgoing).length;
+  const capacity = unitsOf(members.filter((member) => isCapacity(member) && !member.outgoing));
   const version = launchVersion(account, group);
   // A refresh must not replace an outdated instance with an outdated one from the pool.
   const usable = group.refreshes.at(-1)?.batch.length
     ? pooled.filter(({ machine }) => machine.templateVersion === version)
     : pooled;
-  for (let missing = group.desired - capacity; missing > 0; missing--) {
+  for (let missing = group.desired - capacity; missing > 0; ) {
     const warm = usable.shift();
     if (warm) launchFromPool(account, warm);
-    else launch(account, group, "AutoScalingGroup");
+    missing -= weightOf(warm ?? launch(account, group, "AutoScalingGroup"));
   }
 }
 
@@ -88,15 +91,15 @@ const poolOf = (group: Group) =>
 /** The default termination policy: outdated instances first, then the oldest. */
 function shrink(account: Account, group: Group) {
   const serving = membersOf(group).filter(({ state, outgoing }) => state === "InService" && !outgoing);
-  if (serving.length <= group.desired) return;
+  const surplus = unitsOf(serving) - group.desired;
+  if (surplus <= 0) return;
   const version = launchVersion(account, group);
   const current = ({ machine }) => Number(machine.templateVersion === version);
-  const victims = serving
+  const candidates = serving
     .filter((member) => !member.protectedFromScaleIn)
-    .sort((a, b) => current(a) - current(b) || a.machine.launchTime - b.machine.launchTime)
-    .slice(0, serving.length - group.desired);
+    .sort((a, b) => current(a) - current(b) || a.machine.launchTime - b.machine.launchTime);
   let room = group.warmPool?.reuse ? poolTarget(group) - poolOf(group).length : 0;
-  for (const member of victims) (room-- > 0 ? returnToPool : terminate)(account, member, SHRINK);
+  for (const member of upTo(surplus, candidates)) (room-- > 0 ? returnToPool : terminate)(account, member, SHRINK);
 }
 
 function sizePool(account: Account, group: Group, mayLaunch: boolean, mayTerminate: boolean) {

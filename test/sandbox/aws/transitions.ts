@@ -1,6 +1,6 @@
 import { iso } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
-import { createMember, type Group, inPool, launchVersion, type Member } from "./groups.ts";
+import { createMember, type Group, inPool, launchImage, launchVersion, type Member } from "./groups.ts";
 import { cancelWait, type Move, setState, waitForHooks } from "./hooks.ts";
 import { destroy, powerOff, powerOn } from "./machines.ts";
 import { deregister, register } from "./target-groups.ts";
@@ -194,6 +194,7 @@ export function replaceRootVolume(account: Account, member: Member) {
     account.tell("machine", { kind: "stop", machine });
     later(account, member, account.timing.replaceRootVolume, () => {
       machine.templateVersion = launchVersion(account, group);
+      machine.imageOverride = launchImage(group);
       setState(account, member, "RootVolumeReplaced");
       if (machine.state === "running") account.tell("machine", { kind: "reboot", machine, freshDisk: true });
       later(account, member, account.timing.react, () => {

@@ -27,6 +27,8 @@ export interface Quirks {
   shortPages: boolean;
   /** A refresh starts its next batch only when the last one's instances are gone. Default true. */
   refreshWaitsForTerminateHook: boolean;
+  /** `MaxHealthyPercentage` of the desired capacity is rounded up instead of down. Default false. */
+  maxHealthyRoundsUp: boolean;
   /** Default true. */
   terminateHookAfterAbandonedLaunch: boolean;
   /** Default false. */
@@ -92,6 +94,12 @@ export interface GroupSpec {
   mixedInstances?: boolean;
   /** The policy's overrides. Launches take the first. */
   instanceTypes?: string[];
+  /** The capacity units of each of `instanceTypes`. Default: the desired capacity counts instances. */
+  weights?: Record<string, number>;
+  /** The `ImageId` on each of the policy's overrides. */
+  imageOverride?: string;
+  /** The template's versions name their image as `resolve:ssm:…`. */
+  ssmImage?: boolean;
   /** The policy has attributes in place of `instanceTypes`. */
   instanceRequirements?: boolean;
   /** Shows each version of the template as a launch configuration, `NAME-VERSION`. */
@@ -139,6 +147,8 @@ export interface Machine {
   spot: boolean;
   hibernated: boolean;
   templateVersion: number;
+  /** The image, where an override chose it in place of the template. */
+  imageOverride?: string;
   tags: Record<string, string>;
   scheduledEvents: { id: string; code: string; notBefore: number; description: string }[];
   /** EC2 knows the instance between these times. */

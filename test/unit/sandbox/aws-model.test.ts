@@ -146,8 +146,55 @@ describe("a simulated instance refresh", () => {
     expect([model.refreshOf("g").Status, versions()]).toEqual([status, expected]);
   });
 
+  const toNext = (model, Preferences) => {
+    const Version = String(model.newTemplateVersion("g", { use: false }));
+    const DesiredConfiguration = { LaunchTemplate: { LaunchTemplateName: "g", Version } };
+    model.startRefresh("g", { Preferences: { ...SURGE, ...Preferences }, DesiredConfiguration });
+  };
+
+  it("waits once at the checkpoints that one instance passes together", async () => {
+    const { clock, model, versions } = aGroup({}, 2);
+    toNext(model, { CheckpointPercentages: [10, 40, 100], CheckpointDelay: 1800 });
+    await clock.run(30 * MINUTE);
+    expect(versions()).toEqual([1, 2]);
+    await clock.run(10 * MINUTE);
+    expect([model.refreshOf("g").Status, model.group("g").templateVersion]).toEqual(["Successful", "2"]);
+  });
+
+  it.each([
+    [false, "Failed", [1, 2]],
+    [true, "RollbackSuccessful", [1, 1]],
+  ])("with AutoRollback %s ends on an alarm as %s", async (AutoRollback, status, expected) => {
+    const { clock, model, versions } = aGroup({}, 2);
+    const preferences = { AutoRollback, CheckpointPercentages: [1, 100], AlarmSpecification: { Alarms: ["errors"] } };
+    expect(() => toNext(model, preferences)).toThrow(/errors/);
+    model.setAlarm("errors", "OK");
+    toNext(model, preferences);
+    await clock.run(10 * MINUTE);
+    model.setAlarm("errors", "ALARM");
+    await clock.run(HOUR);
+    const kinds = versions().map((version) => Math.min(version, 2));
+    expect([model.refreshOf("g").Status, kinds, model.group("g").templateVersion]).toEqual([status, expected, "1"]);
+  });
+
+  it.each([
+    [false, 5],
+    [true, 6],
+  ])("counts its room in capacity units (rounding up: %s)", async (maxHealthyRoundsUp, most) => {
+    const { clock, model } = aGroup({ weights: { "m7g.2xlarge": 8 } }, 4, { maxHealthyRoundsUp });
+    toNext(model, { MaxHealthyPercentage: 149 });
+    await clock.run(10 * SECOND);
+    expect([model.group("g").desired, model.instancesOf("g").length]).toEqual([32, most]);
+  });
+
+  it("skips no instance, and takes no desired configuration, with an image from Systems Manager", () => {
+    const { model } = aGroup({ ssmImage: true });
+    expect(() => model.startRefresh("g", { Preferences: SURGE })).toThrow(/Systems Manager/);
+    expect(() => toNext(model, { AutoRollback: true })).toThrow(/AutoRollback/);
+  });
+
   it("replaces root volumes in place, through both hooks", async () => {
-    const { clock, model, id, seen, versions } = aGroup({ mixedInstances: true }, 2);
+    const { clock, model, id, seen, versions } = aGroup({ imageOverride: "ami-1" }, 2);
     model.newTemplateVersion("g");
     model.startRefresh("g", { Strategy: "ReplaceRootVolume" });
     await clock.run(HOUR);
