@@ -1,6 +1,5 @@
 import type { Sdk } from "../src/aws/sdk.ts";
-import type { Clock } from "../src/base/clock.ts";
-import { MINUTE } from "../src/base/clock.ts";
+import { type Clock, MINUTE } from "../src/base/clock.ts";
 import { Memo } from "../src/base/memo.ts";
 import type { Settings } from "../src/config/settings.ts";
 import type { Access } from "../src/kubernetes/https-transport.ts";

@@ -1,3 +1,4 @@
+import type { Context } from "aws-lambda";
 import { postSlackStyle } from "../src/aws/notify.ts";
 import { patiently } from "../src/aws/retry.ts";
 import { createSdk } from "../src/aws/sdk.ts";
@@ -8,12 +9,6 @@ import { invoke } from "../src/invocation.ts";
 import { HttpsTransport } from "../src/kubernetes/https-transport.ts";
 import { readClusterAccess } from "./cluster-access.ts";
 
-interface LambdaContext {
-  awsRequestId?: string;
-  invokedFunctionArn?: string;
-  getRemainingTimeInMillis(): number;
-}
-
 // Kept between invocations, with the cluster's address and token.
 const sdk = createSdk();
 const transport = new HttpsTransport(() => {
@@ -23,7 +18,7 @@ const transport = new HttpsTransport(() => {
 
 let underWay = 0;
 
-export async function handler(payload: unknown, context: LambdaContext): Promise<object> {
+export async function handler(payload: unknown, context: Context): Promise<object> {
   underWay++;
   try {
     return await invoke(payload, {

@@ -1,27 +1,29 @@
 import type { AwsApi } from "./aws/api.ts";
 import { createCloud } from "./aws/cloud.ts";
-import type { PostWebhook } from "./aws/notify.ts";
-import { notifier } from "./aws/notify.ts";
+import { notifier, type PostWebhook } from "./aws/notify.ts";
 import { patiently } from "./aws/retry.ts";
-import type { Clock } from "./base/clock.ts";
-import { SECOND, within } from "./base/clock.ts";
+import { rulesAimedAt } from "./aws/rules.ts";
+import { type Clock, SECOND, within } from "./base/clock.ts";
 import { messageOf } from "./base/errors.ts";
-import type { Write } from "./base/log.ts";
-import { Log } from "./base/log.ts";
+import { Log, type Write } from "./base/log.ts";
 import { embeddedMetrics } from "./base/metrics.ts";
 import { Scope } from "./base/scope.ts";
 import type { Settings } from "./config/settings.ts";
 import { check } from "./inspect/check.ts";
-import { createInspection, type Inspection } from "./inspect/inspection.ts";
+import type { Inspection } from "./inspect/inspection.ts";
 import { plan } from "./inspect/plan.ts";
 import { status } from "./inspect/status.ts";
+import { findAutoscalers } from "./kubernetes/autoscaler.ts";
+import { Client } from "./kubernetes/client.ts";
 import { createCluster } from "./kubernetes/cluster.ts";
+import { functionMay } from "./kubernetes/permissions.ts";
 import type { Transport } from "./kubernetes/transport.ts";
+import { actorFor } from "./triggers/actor.ts";
+import { dryRunFor } from "./triggers/dry-run.ts";
 import { onInstanceOff, onRefreshChange } from "./triggers/on-change.ts";
 import { onHook } from "./triggers/on-hook.ts";
 import { onHealthEvent, onRebalance, onSpotWarning } from "./triggers/on-notice.ts";
-import type { Request } from "./triggers/parse.ts";
-import { parseRequests } from "./triggers/parse.ts";
+import { parseRequests, type Request } from "./triggers/parse.ts";
 import { sweep } from "./triggers/sweep.ts";
 import type { Runtime } from "./worker/runtime.ts";
 
@@ -47,22 +49,43 @@ const ACCEPTS = [
 ];
 const MAX_RESERVE_MS = 20 * SECOND;
 
+export function createInspection(
+  aws: AwsApi,
+  transport: Transport,
+  given: Pick<Inspection, "settings" | "scope" | "askedBy" | "deployed">,
+): Inspection {
+  const { scope, askedBy } = given;
+  const client = new Client(transport, scope);
+  return {
+    ...given,
+    clock: scope.clock,
+    cloud: createCloud(aws, scope.clock),
+    cluster: createCluster(transport, scope),
+    rulesAimedAt: (functionArn) => rulesAimedAt(aws, functionArn),
+    functionMay: (permission) => functionMay(client, askedBy, permission),
+    autoscalers: () => findAutoscalers(client),
+    kubernetesVersion: async () =>
+      (await client.object<{ gitVersion?: string }>({ method: "GET", path: "/version" }))?.gitVersion,
+  };
+}
+
 function handle(rt: Runtime, request: Request, inspection: () => Inspection): Promise<object> {
+  const actor = rt.settings.dryRun ? dryRunFor(rt) : actorFor(rt);
   switch (request.kind) {
     case "hook":
-      return onHook(rt, request);
+      return onHook(rt, actor, request);
     case "sweep":
-      return sweep(rt);
+      return sweep(rt, actor);
     case "spot-warning":
-      return onSpotWarning(rt, request);
+      return onSpotWarning(rt, actor, request);
     case "rebalance":
-      return onRebalance(rt, request);
+      return onRebalance(rt, actor, request);
     case "health":
-      return onHealthEvent(rt, request);
+      return onHealthEvent(rt, actor, request);
     case "refresh":
-      return onRefreshChange(rt, request.group);
+      return onRefreshChange(rt, actor, request.group);
     case "instance-off":
-      return onInstanceOff(rt, request.instanceId);
+      return onInstanceOff(actor, request.instanceId);
     case "check":
       return check(inspection());
     case "status":
@@ -86,7 +109,7 @@ export async function invoke(payload: unknown, environment: Environment): Promis
   const scope = new Scope(clock);
   const aws = patiently(environment.aws, scope, random);
   const cluster = createCluster(environment.transport, scope);
-  const log = new Log((line) => scope.closed || write(line), clock, { cluster: settings.clusterName, requestId });
+  const log = new Log((line) => scope.closed || write(line), clock).with({ cluster: settings.clusterName, requestId });
   const notify = notifier(settings, aws, environment.postWebhook, log);
   const errands: Promise<unknown>[] = [];
   let holders = 0;
@@ -99,7 +122,7 @@ export async function invoke(payload: unknown, environment: Environment): Promis
     newHolderName: () => `${requestId}-${endsAt.toFixed()}-${++holders}`,
     cordoning: new Map(),
     postEvent(node, event) {
-      if (!node || settings.dryRun) return;
+      if (!node) return;
       const failed = (error: unknown): void =>
         log.warn(`Could not post an Event: ${messageOf(error)}`, { instanceId: node.instanceId, node: node.name });
       errands.push(cluster.postEvent(node, event).catch(failed));

@@ -1,8 +1,8 @@
-import { clustersOf } from "../../src/aws/groups.ts";
 import { OperatorCalls } from "../../src/aws/operator.ts";
 import { functionSource } from "../../src/cli/function-source.ts";
 import { usualFunctionName } from "../../src/cli/operator-source.ts";
 import { weighFindings } from "../../src/cli/roll/preflight.ts";
+import { clustersOf } from "../../src/model/group.ts";
 import { region } from "./observe.ts";
 
 export function functionFor(group: string, tags: Map<string, string>): string {

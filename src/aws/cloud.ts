@@ -1,24 +1,16 @@
 import type { Clock } from "../base/clock.ts";
+import type { Cloud } from "../model/cloud.ts";
 import type { AwsApi } from "./api.ts";
-import { Groups } from "./groups.ts";
-import { Hooks } from "./hooks.ts";
-import { Machines } from "./machines.ts";
-import { Refreshes } from "./refreshes.ts";
-import { TargetGroups } from "./target-groups.ts";
-
-/** AWS as one invocation sees it. */
-export interface Cloud {
-  groups: Groups;
-  hooks: Hooks;
-  refreshes: Refreshes;
-  machines: Machines;
-  targetGroups: TargetGroups;
-}
+import { createGroups } from "./groups.ts";
+import { createHooks } from "./hooks.ts";
+import { createMachines } from "./machines.ts";
+import { createRefreshes } from "./refreshes.ts";
+import { createTargetGroups } from "./target-groups.ts";
 
 export const createCloud = (aws: AwsApi, clock: Clock): Cloud => ({
-  groups: new Groups(aws),
-  hooks: new Hooks(aws, clock),
-  refreshes: new Refreshes(aws, clock),
-  machines: new Machines(aws),
-  targetGroups: new TargetGroups(aws, clock),
+  groups: createGroups(aws),
+  hooks: createHooks(aws, clock),
+  refreshes: createRefreshes(aws, clock),
+  machines: createMachines(aws),
+  targetGroups: createTargetGroups(aws, clock),
 });

@@ -1,23 +1,9 @@
 import type { Instance } from "@aws-sdk/client-ec2";
 import { chunks, mapLimited } from "../base/collections.ts";
+import type { Cloud } from "../model/cloud.ts";
+import type { Machine } from "../model/machine.ts";
 import type { AwsApi } from "./api.ts";
 import { allPages, tagsOf } from "./paging.ts";
-
-/** What EC2 says of an instance. */
-export interface Machine {
-  id: string;
-  /** `unknown` when EC2 has no such instance. */
-  state: "pending" | "running" | "stopping" | "stopped" | "shutting-down" | "terminated" | "unknown";
-  /** The latest start, not the first. */
-  startedAt?: number;
-  privateDnsName?: string;
-  vpcId?: string;
-  spot: boolean;
-  group?: string;
-}
-
-export const isOn = ({ state }: Machine): boolean => state === "running" || state === "pending";
-export const isGone = ({ state }: Machine): boolean => state === "terminated" || state === "unknown";
 
 const MAX_FILTER_VALUES = 200;
 const MAINTENANCE = ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
@@ -34,55 +20,49 @@ const toMachine = (raw: Instance): Machine => ({
   group: tagsOf(raw.Tags).get("aws:autoscaling:groupName"),
 });
 
-export class Machines {
-  private readonly aws: AwsApi;
-  private underWay: Promise<unknown> = Promise.resolve();
-  private nextBatch: { ids: Set<string>; found: Promise<Map<string, Machine>> } | undefined;
-
-  constructor(aws: AwsApi) {
-    this.aws = aws;
-  }
-
-  /** Those asked for while a call is under way share the next one, so a hundred drains do not make a hundred calls. */
-  async one(id: string): Promise<Machine> {
-    if (!this.nextBatch) {
-      const ids = new Set<string>();
-      const found = this.underWay.then(() => {
-        this.nextBatch = undefined;
-        return this.many([...ids]);
+export function createMachines(aws: AwsApi): Cloud["machines"] {
+  let underWay: Promise<unknown> = Promise.resolve();
+  let nextBatch: { ids: Set<string>; found: Promise<Map<string, Machine>> } | undefined;
+  const self: Cloud["machines"] = {
+    /** Those asked for while a call is under way share the next one, so a hundred drains do not make a hundred calls. */
+    async one(id) {
+      if (!nextBatch) {
+        const ids = new Set<string>();
+        const found = underWay.then(() => {
+          nextBatch = undefined;
+          return self.many([...ids]);
+        });
+        underWay = found.catch(() => {});
+        nextBatch = { ids, found };
+      }
+      nextBatch.ids.add(id);
+      return (await nextBatch.found).get(id) ?? unknownMachine(id);
+    },
+    /** Has an entry for every id. Asks by filter, because one unknown id in an id list fails the whole call. */
+    async many(ids) {
+      const read = (Values: string[]) =>
+        allPages(async (NextToken) => {
+          const input = { Filters: [{ Name: "instance-id", Values }], MaxResults: 1000, NextToken };
+          const page = await aws("ec2:DescribeInstances", input);
+          return [page.Reservations?.flatMap(({ Instances = [] }) => Instances.map(toMachine)), page.NextToken];
+        });
+      const found = (await mapLimited(chunks(ids, MAX_FILTER_VALUES), 3, read)).flat();
+      return new Map([...ids.map(unknownMachine), ...found].map((machine) => [machine.id, machine]));
+    },
+    async scheduledMaintenance() {
+      const statuses = await allPages(async (NextToken) => {
+        const input = { Filters: [{ Name: "event.code", Values: MAINTENANCE }], MaxResults: 1000, NextToken };
+        const page = await aws("ec2:DescribeInstanceStatus", input);
+        return [page.InstanceStatuses, page.NextToken];
       });
-      this.underWay = found.catch(() => {});
-      this.nextBatch = { ids, found };
-    }
-    this.nextBatch.ids.add(id);
-    return (await this.nextBatch.found).get(id) ?? unknownMachine(id);
-  }
-
-  /** Has an entry for every id. Asks by filter, because one unknown id in an id list fails the whole call. */
-  async many(ids: readonly string[]): Promise<Map<string, Machine>> {
-    const read = (Values: string[]) =>
-      allPages(async (NextToken) => {
-        const input = { Filters: [{ Name: "instance-id", Values }], MaxResults: 1000, NextToken };
-        const page = await this.aws("ec2:DescribeInstances", input);
-        return [page.Reservations?.flatMap(({ Instances = [] }) => Instances.map(toMachine)), page.NextToken];
-      });
-    const found = (await mapLimited(chunks(ids, MAX_FILTER_VALUES), 3, read)).flat();
-    return new Map([...ids.map(unknownMachine), ...found].map((machine) => [machine.id, machine]));
-  }
-
-  /** The kind of maintenance that is still to come, by instance, for the whole account and region. */
-  async scheduledMaintenance(): Promise<Map<string, string>> {
-    const statuses = await allPages(async (NextToken) => {
-      const input = { Filters: [{ Name: "event.code", Values: MAINTENANCE }], MaxResults: 1000, NextToken };
-      const page = await this.aws("ec2:DescribeInstanceStatus", input);
-      return [page.InstanceStatuses, page.NextToken];
-    });
-    const scheduled = new Map<string, string>();
-    for (const { InstanceId, Events } of statuses) {
-      // Past events stay listed for a week, told apart only by their description.
-      const coming = Events?.find(({ Description }) => !/^\s*\[(Completed|Cancell?ed)\]/i.test(Description ?? ""));
-      if (InstanceId && coming?.Code) scheduled.set(InstanceId, coming.Code);
-    }
-    return scheduled;
-  }
+      const scheduled = new Map<string, string>();
+      for (const { InstanceId, Events } of statuses) {
+        // Past events stay listed for a week, told apart only by their description.
+        const coming = Events?.find(({ Description }) => !/^\s*\[(Completed|Cancell?ed)\]/i.test(Description ?? ""));
+        if (InstanceId && coming?.Code) scheduled.set(InstanceId, coming.Code);
+      }
+      return scheduled;
+    },
+  };
+  return self;
 }

@@ -1,14 +1,7 @@
 import { mapLimited, unique } from "../base/collections.ts";
+import type { Rule } from "../model/set-up.ts";
 import type { AwsApi } from "./api.ts";
 import { allPages } from "./paging.ts";
-
-/** An EventBridge rule on the default bus. */
-export interface Rule {
-  name: string;
-  enabled: boolean;
-  schedule?: string;
-  pattern?: Record<string, unknown>;
-}
 
 /** A rule may aim at the function itself, or at the alias through which it was invoked. */
 export async function rulesAimedAt(aws: AwsApi, functionArn: string): Promise<Rule[]> {

@@ -4,3 +4,7 @@ export class InputError extends Error {
 }
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** Whether a server answered with one of these HTTP statuses. */
+export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
+  error instanceof Error && "status" in error && statuses.includes(Number(error.status));

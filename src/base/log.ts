@@ -5,18 +5,18 @@ type Fields = Record<string, unknown>;
 
 /** One JSON object a line, so that text from a cluster or an event can never pass for a line of its own. */
 export class Log {
-  private readonly write: Write;
-  private readonly clock: Clock;
-  private readonly fields: Fields;
+  constructor(
+    private readonly write: Write,
+    private readonly clock: Clock,
+    private readonly fields: () => Fields = () => ({}),
+  ) {}
 
-  constructor(write: Write, clock: Clock, fields: Fields = {}) {
-    this.write = write;
-    this.clock = clock;
-    this.fields = fields;
-  }
-
-  with(fields: Fields): Log {
-    return new Log(this.write, this.clock, { ...this.fields, ...fields });
+  /** A function is asked anew for each line. */
+  with(fields: Fields | (() => Fields)): Log {
+    return new Log(this.write, this.clock, () => ({
+      ...this.fields(),
+      ...(typeof fields === "function" ? fields() : fields),
+    }));
   }
 
   info(message: string, fields?: Fields): void {
@@ -32,6 +32,6 @@ export class Log {
   }
 
   private line(level: string, message: string, fields: Fields | undefined): void {
-    this.write({ timestamp: iso(this.clock.now()), level, message, ...this.fields, ...fields });
+    this.write({ timestamp: iso(this.clock.now()), level, message, ...this.fields(), ...fields });
   }
 }

@@ -3,13 +3,11 @@ import type { Clock } from "./clock.ts";
 /** Lets the workers of one invocation share a read. A failure is not remembered. */
 export class Memo<T> {
   private readonly entries = new Map<string, { at: number; value: Promise<T> }>();
-  private readonly clock: Clock;
-  private readonly maxAgeMs: number;
 
-  constructor(clock: Clock, maxAgeMs: number) {
-    this.clock = clock;
-    this.maxAgeMs = maxAgeMs;
-  }
+  constructor(
+    private readonly clock: Clock,
+    private readonly maxAgeMs: number,
+  ) {}
 
   get(key: string, read: () => Promise<T>, maxAgeMs = this.maxAgeMs): Promise<T> {
     const known = this.entries.get(key);

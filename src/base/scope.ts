@@ -3,15 +3,12 @@ import type { Clock } from "./clock.ts";
 /** The life of one loop: what wakes it, and what must stop when it ends. */
 export class Scope {
   closed = false;
-  readonly clock: Clock;
   private readonly cleanUps = new Set<() => void>();
   private relayTo: Scope | undefined;
   private woken = false;
   private resume: (() => void) | undefined;
 
-  constructor(clock: Clock) {
-    this.clock = clock;
-  }
+  constructor(readonly clock: Clock) {}
 
   /** Ends the `waitUntil` under way, or else the next one. */
   readonly wake = (): void => {

@@ -3,6 +3,7 @@ import { InputError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { Inspection } from "../inspect/inspection.ts";
 import type { Access } from "../kubernetes/https-transport.ts";
+import { isInService } from "../model/instance-state.ts";
 
 /** `undefined` if EKS does not know the cluster, or does not tell. A tunnel changes the address, a proxy the CA too. */
 async function eksVouches(aws: AwsApi, name: string, { server, ca }: Access): Promise<boolean | undefined> {
@@ -33,7 +34,7 @@ export async function assertSameCluster(
   const instances = groups.flatMap((group) => group.instances);
   const joined = new Set(nodes.map(({ instanceId }) => instanceId));
   if (instances.some(({ id }) => joined.has(id))) return;
-  if (vouched === undefined && !instances.some(({ state }) => state === "InService")) return;
+  if (vouched === undefined && !instances.some(isInService)) return;
   throw new InputError(
     `kubeconfig context ${quote(context)} does not lead to cluster ${clusterName}: no node there is an instance of ` +
       "its groups. Choose another with --context, or ask the function with --function.",

@@ -1,7 +1,7 @@
 import type { RefreshPreferences } from "../aws/operator.ts";
 import type { Clock } from "../base/clock.ts";
 import type { CheckAnswer, NotFound, PlanAnswer, StatusAnswer } from "../inspect/answers.ts";
-import type { PlanTarget } from "../inspect/plan-target.ts";
+import type { PlanTarget } from "../model/plan.ts";
 import type { Terminal } from "./terminal.ts";
 
 /** Who answers: this machine with the operator's rights, or the deployed function with its own. */

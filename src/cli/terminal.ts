@@ -13,13 +13,14 @@ const COMMAND = /^(aws|kubectl|node-drainer) /;
 export class Terminal {
   /** Lines can be redrawn in place. */
   readonly live: boolean;
-  private readonly stream: Stream;
   private readonly coloured: boolean;
   private readonly redraw: ReturnType<typeof createLogUpdate>;
   private drawn = false;
 
-  constructor(stream: Stream, env: NodeJS.ProcessEnv) {
-    this.stream = stream;
+  constructor(
+    private readonly stream: Stream,
+    env: NodeJS.ProcessEnv,
+  ) {
     // Nothing can be redrawn on a terminal without a size, such as a CI job's.
     this.live = !!stream.isTTY && env.TERM !== "dumb" && stream.columns !== 0;
     this.coloured = !env.NO_COLOR && (env.FORCE_COLOR ? !["0", "false"].includes(env.FORCE_COLOR) : this.live);

@@ -1,22 +1,20 @@
 import { SECOND, within } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
-import type { Live } from "../kubernetes/live.ts";
-import type { BudgetView, PodView } from "../model/pod.ts";
-import { nameOf } from "../model/pod.ts";
-import type { Move, Plan, Situation } from "../policy/planner.ts";
-import { Planner } from "../policy/planner.ts";
+import { describeBlocker } from "../model/blocker.ts";
+import type { Live } from "../model/cluster.ts";
+import { type BudgetView, nameOf, type PodView } from "../model/pod.ts";
+import { leavingSiblings } from "../policy/crowd.ts";
+import { type Move, type Plan, Planner, type Situation } from "../policy/planner.ts";
 import { Ration } from "../policy/ration.ts";
-import type { Verdict } from "../policy/rules.ts";
-import { lossesOf } from "../policy/rules.ts";
-import type { Job } from "../worker/job.ts";
-import { describePod } from "./blocker.ts";
-import { leavingSiblings } from "./stages/siblings.ts";
+import { lossesOf, type Verdict } from "../policy/rules.ts";
+import type { Needs } from "../worker/job.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
 
+type Evicting = Needs<"cluster" | "confirm">;
+
 /** Watches one node's pods and their budgets, and carries out what the planner decides. */
 export class Evictor {
-  readonly nodeName: string;
   /** Pods that were deleted past a refusal, with the refusal. */
   readonly forced = new Map<string, string>();
   private readonly planner = new Planner();
@@ -25,15 +23,15 @@ export class Evictor {
   private readonly budgets = new Map<string, Live<BudgetView>>();
   private readonly inFlight = new Set<Promise<void>>();
   private readonly warned = new Set<string>();
-  private readonly job: Job;
 
-  constructor(job: Job, nodeName: string) {
-    this.job = job;
-    this.nodeName = nodeName;
-    const { maxConcurrentDrains } = job.rt.settings;
+  constructor(
+    private readonly job: Evicting,
+    readonly nodeName: string,
+  ) {
+    const { maxConcurrentDrains } = job.settings;
     const leaving = leavingSiblings(job).length + 1;
     this.ration = new Ration(Math.min(leaving, maxConcurrentDrains || leaving));
-    this.pods = job.rt.cluster.pods.followOn(nodeName, job.scope);
+    this.pods = job.cluster.pods.followOn(nodeName, job.scope);
   }
 
   read(): Promise<PodView[]> {
@@ -45,7 +43,7 @@ export class Evictor {
   }
 
   judge(pod: PodView, kubeletDead: boolean): Verdict {
-    const { clock, settings } = this.job.rt;
+    const { clock, settings } = this.job;
     return this.planner.judge(pod, { now: clock.now(), kubeletDead, waitForJobs: settings.waitForJobs });
   }
 
@@ -58,7 +56,7 @@ export class Evictor {
   async plan(
     circumstances: Omit<Situation, "now" | "listedAt" | "waitForJobs">,
   ): Promise<Plan & { budgets: BudgetView[] }> {
-    const { clock, settings } = this.job.rt;
+    const { clock, settings } = this.job;
     const budgets = await this.budgetsFor(await this.read(), circumstances.kubeletDead);
     const pods = await this.read();
     const situation = {
@@ -74,7 +72,7 @@ export class Evictor {
 
   /** Sends the evictions that are due, without waiting for their answers. */
   async advance(circumstances: Parameters<Evictor["plan"]>[0]): Promise<Plan> {
-    const { clock } = this.job.rt;
+    const { clock } = this.job;
     let plan = await this.plan(circumstances);
     if (plan.needsList) {
       await this.reload();
@@ -86,7 +84,8 @@ export class Evictor {
       if (clock.now() - plannedAt > SECOND / 10) plan = await this.plan(circumstances);
       for (const move of plan.moves) this.send(move, plan);
     }
-    for (const note of plan.staying) if (note.warn) this.warnOnce(note.pod, `Not waiting for ${describePod(note)}`);
+    for (const { pod, reason, warn } of plan.staying)
+      if (warn) this.warnOnce(pod, `Not waiting for pod ${nameOf(pod)} ${reason}`);
     return plan;
   }
 
@@ -95,21 +94,21 @@ export class Evictor {
   }
 
   private send(move: Move, plan: Plan & { budgets: BudgetView[] }): void {
-    const { rt, scope } = this.job;
+    const { clock, cluster, scope } = this.job;
     const { pod, how, graceSeconds } = move;
-    const onAnswer = this.planner.sent(move, plan.budgets, rt.clock.now());
-    const release = this.ration.sent(move, rt.clock.now());
+    const onAnswer = this.planner.sent(move, plan.budgets, clock.now());
+    const release = this.ration.sent(move, clock.now());
     const note = plan.holding.find((held) => held.pod === pod);
-    const request = rt.cluster.pods[how](pod, graceSeconds).then((outcome) => {
+    const request = cluster.pods[how](pod, graceSeconds).then((outcome) => {
       this.inFlight.delete(request);
       release();
-      onAnswer(outcome, rt.clock.now());
+      onAnswer(outcome, clock.now());
       scope.wake();
       if (outcome.kind !== "accepted") return;
       const fields = { pod: nameOf(pod), graceSeconds };
       if (how === "evict") this.job.log.info(`Evicted pod ${nameOf(pod)}`, fields);
       else {
-        const why = note ? describePod(note) : `pod ${nameOf(pod)}`;
+        const why = note ? describeBlocker(note.blocker) : `pod ${nameOf(pod)}`;
         this.forced.set(pod.uid, why);
         this.job.log.warn(`Deleted, as time is running out: ${why}`, fields);
       }
@@ -126,7 +125,7 @@ export class Evictor {
 
   /** Only speed rests on these. The API server enforces a budget that we cannot see, and the planner then retries. */
   private async budgetsFor(pods: readonly PodView[], kubeletDead: boolean): Promise<BudgetView[]> {
-    const { rt, scope } = this.job;
+    const { cluster, clock, scope } = this.job;
     const namespaces = new Set(this.toEvict(pods, kubeletDead).map((pod) => pod.namespace));
     for (const [namespace, live] of this.budgets) {
       if (namespaces.has(namespace)) continue;
@@ -134,9 +133,9 @@ export class Evictor {
       this.budgets.delete(namespace);
     }
     const lists = [...namespaces].map((namespace) => {
-      const live = getOrAdd(this.budgets, namespace, () => rt.cluster.pods.followBudgetsIn(namespace, scope));
+      const live = getOrAdd(this.budgets, namespace, () => cluster.pods.followBudgetsIn(namespace, scope));
       return live.read().catch(() => []);
     });
-    return (await within(rt.clock, BUDGET_LIST_MS, Promise.all(lists)))?.flat() ?? [];
+    return (await within(clock, BUDGET_LIST_MS, Promise.all(lists)))?.flat() ?? [];
   }
 }

@@ -1,33 +1,51 @@
 import { MINUTE } from "../base/clock.ts";
 import { mapLimited, unique } from "../base/collections.ts";
 import { Memo } from "../base/memo.ts";
-import type { PodPlan } from "../inspect/answers.ts";
-import type { Inspection } from "../inspect/inspection.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
-import { workloadOf } from "../kubernetes/workloads.ts";
-import type { BudgetView, PodView } from "../model/pod.ts";
-import { nameOf } from "../model/pod.ts";
+import type { NodeView } from "../model/node.ts";
+import type { PlannedWait, PodPlan } from "../model/plan.ts";
+import { type BudgetView, nameOf, type PodView } from "../model/pod.ts";
+import type { SetUp } from "../model/set-up.ts";
+import { workloadOf } from "../model/workload.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
-import { forecast } from "../policy/pod-forecast.ts";
+import { forecastPods, waitsOfPods } from "../policy/pod-forecast.ts";
 import { judge } from "../policy/rules.ts";
-import { lonePods } from "../policy/single-replica.ts";
-import { replaceFirstVerdict } from "./stages/replace-first.ts";
+import { lonePods, replaceFirstVerdict } from "../policy/single-replica.ts";
+import type { Reader } from "../worker/runtime.ts";
+import type { Scene } from "./stage.ts";
+import { STAGES } from "./stages.ts";
 
-type Sources = Pick<Inspection, "cluster" | "clock" | "settings"> & Partial<Pick<Inspection, "functionMay">>;
+type Sources = Reader & Partial<Pick<SetUp, "functionMay">>;
+/** Gives `undefined` for what could not be read, and says so. */
+type OrMissing = <T>(what: string, reading: Promise<T>) => Promise<T | undefined>;
 
-/** Reads what a forecast needs. Nodes share the reads of budgets and workloads. */
-export class PodPlanner {
-  private readonly sources: Sources;
+/** What a drain would do with a node, and wait for. Nodes share the reads of budgets and workloads. */
+export class Forecaster {
   private readonly budgets: Memo<BudgetView[]>;
   private readonly replicas: Memo<{ ready: number } | undefined>;
 
-  constructor(sources: Sources) {
-    this.sources = sources;
+  constructor(private readonly sources: Sources) {
     this.budgets = new Memo(sources.clock, MINUTE);
     this.replicas = new Memo(sources.clock, MINUTE);
   }
 
-  async plan(node: NodeView): Promise<{ pods: PodView[]; plans: PodPlan[] }> {
+  /** `undefined` if the pods could not be read. */
+  async of(
+    subject: Pick<Scene, "node" | "group" | "machine">,
+    read: OrMissing,
+  ): Promise<{ pods: PodPlan[]; waits: PlannedWait[] } | undefined> {
+    const { node } = subject;
+    const planned = await read(`The pods of ${node.name}`, this.plan(node));
+    if (!planned) return undefined;
+    const scene = { ...this.sources, ...subject, ...planned };
+    const waits = await Promise.all(STAGES.map((stage) => read(stage.reads, stage.forecast(scene))));
+    const pods = planned.pods.map(({ plan }) => plan);
+    return {
+      pods,
+      waits: [...waits.flatMap((each) => each ?? []), ...waitsOfPods(pods, this.sources.settings.drainTimeout)],
+    };
+  }
+
+  private async plan(node: NodeView): Promise<Pick<Scene, "pods" | "kubeletDead">> {
     const { cluster, clock, settings } = this.sources;
     const pods = await cluster.pods.on(node.name);
     const now = clock.now();
@@ -41,7 +59,8 @@ export class PodPlanner {
       this.readyReplicas(going),
       this.replaceFirst(circumstances.kubeletDead ? [] : whose("evict")),
     ]);
-    return { pods, plans: forecast({ ...circumstances, pods, budgets: budgets.flat(), readyReplicas, replaceFirst }) };
+    const scene = { ...circumstances, pods, budgets: budgets.flat(), readyReplicas, replaceFirst };
+    return { pods: forecastPods(scene), kubeletDead: circumstances.kubeletDead };
   }
 
   private async readyReplicas(pods: readonly PodView[]): Promise<Map<string, number>> {

@@ -1,10 +1,10 @@
 import { SECOND } from "../base/clock.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
+import type { NodeView } from "../model/node.ts";
+import { SPOT_WARNING_MS, WORK } from "../model/work.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
 import type { Window } from "../policy/timing.ts";
 import { interruptionOf } from "../state/marks.ts";
-import type { Job } from "../worker/job.ts";
-import { SPOT_WARNING_MS } from "../worker/wait-times.ts";
+import type { Needs } from "../worker/job.ts";
 
 /** A machine that outlives its interruption by this much was spared, and budgets count again. */
 const SPOT_OVERDUE_MS = 30 * SECOND;
@@ -12,8 +12,9 @@ const SPOT_OVERDUE_MS = 30 * SECOND;
 export type Terms = Window & { kubeletDead: boolean; force: boolean; urgent: boolean };
 
 /** How long a drain has and how hard it may push. A Spot warning changes both, whenever it comes. */
-export function termsFor({ rt, times, work, tracker }: Job, node: NodeView): Terms {
-  const now = rt.clock.now();
+export function termsFor(job: Needs<"times" | "tracker">, node: NodeView): Terms {
+  const { clock, settings, times, work, tracker } = job;
+  const now = clock.now();
   const interruptAt = interruptionOf(node, now);
   const kubeletDead = isKubeletDead(node, now);
   if (interruptAt !== undefined && now < interruptAt + SPOT_OVERDUE_MS) {
@@ -26,6 +27,7 @@ export function termsFor({ rt, times, work, tracker }: Job, node: NodeView): Ter
       urgent: true,
     };
   }
-  const force = rt.settings.onDrainTimeout === "force" && work !== "warm-up";
-  return { since: times.since, deadline: times.deadline, kubeletDead, force, urgent: work === "warm-up" };
+  const urgent = !!WORK[work].hurried;
+  const force = settings.onDrainTimeout === "force" && !urgent;
+  return { since: times.since, deadline: times.deadline, kubeletDead, force, urgent };
 }

@@ -1,3 +1,5 @@
+import type { PlannedWait, PodPlan } from "../model/plan.ts";
+
 // The answers of `check`, `status` and `plan`, as docs/commands.md promises them. Fields and values may be added;
 // none may be removed or change its meaning. Every field is always there: `null` is "none" or "not known".
 
@@ -104,26 +106,6 @@ export interface StatusAnswer extends Answered {
   outcome: "status";
   groups: GroupStatus[];
   errors: string[];
-}
-
-export interface PodPlan {
-  namespace: string;
-  name: string;
-  /** As `Kind/name`. */
-  owner: string | null;
-  action: "evict" | "replace-first" | "defer" | "await" | "leave";
-  reason: string;
-  /** Pods of one step go together, once the step before is over. */
-  step: number | null;
-  graceSeconds: number;
-  budgets: Array<{ name: string; allowed: number; currentHealthy: number; desiredHealthy: number }>;
-  blocker: { kind: "now" | "never"; reason: string } | null;
-  losses: Array<{ kind: "last-replica" | "no-controller" | "empty-dir"; reason: string }>;
-}
-
-export interface PlannedWait {
-  kind: "turn" | "replacement" | "load-balancer" | "replace-first" | "work" | "budget" | "grace-period" | "volume";
-  reason: string;
 }
 
 export type PlanVerdict = "clear" | "blocked" | "unknown" | "never";

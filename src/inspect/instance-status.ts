@@ -1,9 +1,10 @@
-import { describeTemplate, type Group, type Instance } from "../aws/groups.ts";
-import type { Hook } from "../aws/hooks.ts";
-import { isOn, type Machine } from "../aws/machines.ts";
-import { isReady, type NodeView } from "../kubernetes/nodes.ts";
+import { describeTemplate, type Group, type Instance } from "../model/group.ts";
+import type { Hook } from "../model/hook.ts";
+import { isInService, isRetained, isWaiting, stateOf } from "../model/instance-state.ts";
+import { isOn, type Machine } from "../model/machine.ts";
+import { isReady, type NodeView } from "../model/node.ts";
+import { storedWork } from "../model/work.ts";
 import { marksOf } from "../state/marks.ts";
-import { isWaiting } from "../worker/action.ts";
 import type { InstanceStatus, WaitStatus } from "./answers.ts";
 import { shell } from "./shell.ts";
 
@@ -20,24 +21,15 @@ export interface Facts {
   wait: WaitStatus | null;
 }
 
-const DRAINS = ["terminate", "pool", "root-volume", "spot"];
-
-export const isRetained = ({ state }: Instance): boolean => state.endsWith(":Retained");
-
 /** Auto Scaling goes on calling it InService until its next health check. */
-export const isGhost = ({ state }: Instance, machine: Machine | undefined): boolean =>
-  state === "InService" && !!machine && !isOn(machine);
+export const isGhost = (instance: Instance, machine: Machine | undefined): boolean =>
+  isInService(instance) && !!machine && !isOn(machine);
 
-function stateOf({ instance, machine, unhealthy, wait }: Facts): InstanceStatus["state"] {
-  const { state } = instance;
-  if (isRetained(instance)) return "retained";
+function shownState({ instance, machine, unhealthy, wait }: Facts): InstanceStatus["state"] {
+  const { shown } = stateOf(instance);
   if (isGhost(instance, machine)) return "terminating";
-  if (DRAINS.includes(wait?.work ?? "")) return "draining";
-  if (/Terminat|Detach/.test(state)) return "terminating";
-  if (state.startsWith("Warmed:")) return "warm";
-  if (state.endsWith("Standby")) return "standby";
-  if (state.startsWith("Pending") || state.includes("RootVolume")) return "launching";
-  return state === "InService" && instance.healthy && !unhealthy ? "in-service" : "unhealthy";
+  if (!isRetained(instance) && storedWork(wait?.work).task === "drain") return "draining";
+  return isInService(instance) && (!instance.healthy || unhealthy) ? "unhealthy" : shown;
 }
 
 function noteOn({ instance, machine, hooks, unhealthy, wait }: Facts): string | null {
@@ -47,7 +39,7 @@ function noteOn({ instance, machine, hooks, unhealthy, wait }: Facts): string | 
     return `EC2 ${says}: Auto Scaling replaces it after its next health check`;
   }
   if (hooks && isWaiting(instance) && !wait) return "it waits on a hook that is not ours";
-  if (instance.state === "InService" && !instance.healthy) return unhealthy ?? "Auto Scaling calls it unhealthy";
+  if (isInService(instance) && !instance.healthy) return unhealthy ?? "Auto Scaling calls it unhealthy";
   return unhealthy ?? null;
 }
 
@@ -72,7 +64,7 @@ export function instanceStatus(facts: Facts): InstanceStatus {
   const avoid = (node && marksOf(node).avoid) ?? {};
   return {
     instanceId: instance.id,
-    state: stateOf(facts),
+    state: shownState(facts),
     autoScalingState: instance.state,
     ec2State: machine?.state ?? null,
     node: node?.name ?? null,

@@ -1,6 +1,6 @@
 import leven from "leven";
-import { carriesClusterTag, type Group } from "../aws/groups.ts";
 import { quote } from "../base/text.ts";
+import { carriesClusterTag, type Group } from "../model/group.ts";
 import type { NotFound } from "./answers.ts";
 import type { Inspection } from "./inspection.ts";
 

@@ -1,14 +1,13 @@
-import { carriesClusterTag, type Group } from "../aws/groups.ts";
-import type { Machine } from "../aws/machines.ts";
 import { quote } from "../base/text.ts";
-import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
-import type { PlanRequest } from "../triggers/parse.ts";
+import { carriesClusterTag, type Group } from "../model/group.ts";
+import { stateOf } from "../model/instance-state.ts";
+import type { Machine } from "../model/machine.ts";
+import { byInstance, type NodeView } from "../model/node.ts";
+import type { PlanTarget } from "../model/plan.ts";
 import { findNode } from "../worker/find-node.ts";
 import type { NotFound } from "./answers.ts";
 import type { Gaps, Inspection } from "./inspection.ts";
 import { findGroup, isNotFound, notFound } from "./not-found.ts";
-
-export type PlanTarget = Omit<PlanRequest, "kind">;
 
 /** One node to plan for. */
 export interface Subject {
@@ -32,7 +31,7 @@ export function subjectsOf(inspection: Inspection, gaps: Gaps, target: PlanTarge
 async function ofGroup(inspection: Inspection, gaps: Gaps, name: string): Promise<Subject[] | NotFound> {
   const group = await findGroup(inspection, name);
   if (isNotFound(group)) return group;
-  const ids = group.instances.filter(({ state }) => state !== "Terminated").map(({ id }) => id);
+  const ids = group.instances.filter((each) => !stateOf(each).ended).map(({ id }) => id);
   const [machines, nodes] = await Promise.all([
     inspection.cloud.machines.many(ids),
     gaps.read(CLUSTER, inspection.cluster.nodes.all().then(byInstance)),

@@ -1,15 +1,15 @@
-import { carriesClusterTag } from "../aws/groups.ts";
-import { isOn } from "../aws/machines.ts";
 import { iso, SECOND } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
-import { PodPlanner } from "../drain/forecast.ts";
+import { Forecaster } from "../drain/forecast.ts";
+import { carriesClusterTag } from "../model/group.ts";
+import { isOn } from "../model/machine.ts";
+import type { PlanTarget, PodPlan } from "../model/plan.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
 import { ourHooks } from "../worker/action.ts";
-import type { NodePlan, NotFound, PlanAnswer, PlanVerdict, PodPlan } from "./answers.ts";
+import type { NodePlan, NotFound, PlanAnswer, PlanVerdict } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
 import { isNotFound } from "./not-found.ts";
-import { type PlanTarget, type Subject, subjectsOf } from "./plan-target.ts";
-import { waitsBeforeBeginning, waitsForLoadBalancers, waitsForPods, waitsForVolumes } from "./planned-waits.ts";
+import { type Subject, subjectsOf } from "./plan-target.ts";
 
 const WORST_FIRST: PlanVerdict[] = ["never", "unknown", "blocked"];
 
@@ -25,8 +25,8 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
   const gaps = new Gaps();
   const subjects = await subjectsOf(inspection, gaps, target);
   if (isNotFound(subjects)) return subjects;
-  const planner = new PodPlanner(inspection);
-  const nodes = await mapLimited(subjects, 5, (subject) => planNode(inspection, gaps, planner, subject));
+  const forecaster = new Forecaster(inspection);
+  const nodes = await mapLimited(subjects, 5, (subject) => planNode(inspection, gaps, forecaster, subject));
   return {
     outcome: "planned",
     cluster: settings.clusterName,
@@ -39,8 +39,12 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
   };
 }
 
-async function planNode(inspection: Inspection, gaps: Gaps, planner: PodPlanner, subject: Subject): Promise<NodePlan> {
-  const { settings, clock } = inspection;
+async function planNode(
+  inspection: Inspection,
+  gaps: Gaps,
+  forecaster: Forecaster,
+  subject: Subject,
+): Promise<NodePlan> {
   const { instanceId = null, machine, group, node } = subject;
   const notes = await whyNoDrain(inspection, gaps, subject);
   const bare: NodePlan = {
@@ -51,22 +55,12 @@ async function planNode(inspection: Inspection, gaps: Gaps, planner: PodPlanner,
     return { ...bare, notes: [...notes, `EC2 says that the instance is ${machine.state}, so it would go at once`] };
   }
   if (node === null) return { ...bare, notes: [...notes, "it has no node, so there is nothing to drain"] };
-  const planned = node && (await gaps.read(`The pods of ${node.name}`, planner.plan(node)));
+  const planned = node && (await forecaster.of({ node, group, machine }, gaps.read));
   if (!node || !planned) return { ...bare, verdict: "unknown" };
-
-  const kubeletDead = isKubeletDead(node, clock.now());
-  const [balancers = [], volumes = []] = await Promise.all([
-    machine && gaps.read("The load balancers", waitsForLoadBalancers(inspection, machine)),
-    kubeletDead ? [] : gaps.read("The volumes", waitsForVolumes(inspection, node, planned)),
-  ]);
-  const pods = planned.plans;
-  return {
-    ...bare,
-    verdict: worstOf(pods.map(verdictOn)),
-    pods,
-    waits: [...waitsBeforeBeginning(settings, node, group), ...balancers, ...waitsForPods(settings, pods), ...volumes],
-    notes: kubeletDead ? [...notes, "its kubelet is dead, so pods are evicted but not waited for"] : notes,
-  };
+  const dead = isKubeletDead(node, inspection.clock.now())
+    ? ["its kubelet is dead, so pods are evicted but not waited for"]
+    : [];
+  return { ...bare, ...planned, verdict: worstOf(planned.pods.map(verdictOn)), notes: [...notes, ...dead] };
 }
 
 async function whyNoDrain(inspection: Inspection, gaps: Gaps, { group, node }: Subject): Promise<string[]> {

@@ -1,16 +1,17 @@
-import { type Group, skipMatchingObstacle } from "../aws/groups.ts";
-import { isRollingBack, isRollingOut, type Refresh } from "../aws/refreshes.ts";
 import { iso } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
-import type { LeaseView } from "../kubernetes/leases.ts";
-import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
+import { type Group, skipMatchingObstacle } from "../model/group.ts";
+import { isInService, isRetained, isWaiting } from "../model/instance-state.ts";
+import type { LeaseView } from "../model/lease.ts";
+import { byInstance, type NodeView } from "../model/node.ts";
+import { isRollingBack, isRollingOut, type Refresh } from "../model/refresh.ts";
 import { outdatedTest } from "../rollout/outdated.ts";
-import { type GroupRecord, groupRecordOf } from "../state/group-record.ts";
+import { type GroupRecord, recordOfGroup } from "../state/group-record.ts";
 import { assessLiveness } from "../upkeep/liveness.ts";
-import { isWaiting, ourHooks } from "../worker/action.ts";
+import { ourHooks } from "../worker/action.ts";
 import type { GroupStatus, NotFound, RefreshStatus, StatusAnswer } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
-import { instanceStatus, isGhost, isRetained } from "./instance-status.ts";
+import { instanceStatus, isGhost } from "./instance-status.ts";
 import { findGroup, isNotFound } from "./not-found.ts";
 import { waitStatus } from "./wait-status.ts";
 
@@ -47,21 +48,16 @@ async function groupStatus(
   listed: Group,
   { nodes, leases }: ClusterState,
 ): Promise<GroupStatus> {
-  const { cloud, settings } = inspection;
+  const { cloud } = inspection;
   const { name } = listed;
   const group = (await gaps.read(`The warm pool of ${name}`, cloud.groups.withPool(listed))) ?? listed;
-  const record = leases
-    ?.filter(({ kind }) => kind === "group")
-    .map(groupRecordOf)
-    .find((each) => each?.group === name);
-  // As a dry run, the sweep's own judgement records nothing.
-  const readOnly = { ...inspection, settings: { ...settings, dryRun: true } };
+  const record = recordOfGroup(leases ?? [], name);
   const needsHooks = group.instances.some((instance) => isWaiting(instance) || isRetained(instance));
   const [machines, refresh, hooks, liveness] = await Promise.all([
     gaps.read("EC2", cloud.machines.many(group.instances.map(({ id }) => id))),
     gaps.read(`The instance refresh of ${name}`, cloud.refreshes.latest(name)),
     needsHooks ? gaps.read(`The hooks of ${name}`, ourHooks(inspection, name)) : undefined,
-    nodes && gaps.read("EC2", assessLiveness(readOnly, group, nodes, record)),
+    nodes && gaps.read("EC2", assessLiveness(inspection, group, nodes, record)),
   ]);
   const wanted = refresh && isRollingOut(refresh) && refresh.templates.length > 0 ? refresh.templates : group.templates;
   const isOutdated = await gaps.read(`The launch template of ${name}`, outdatedTest(cloud, wanted));
@@ -75,9 +71,7 @@ async function groupStatus(
       wait: await waitStatus(inspection, { group, instance, hooks, leases }),
     }),
   );
-  const serving = group.instances.filter(
-    (each) => each.state === "InService" && !isGhost(each, machines?.get(each.id)),
-  );
+  const serving = group.instances.filter((each) => isInService(each) && !isGhost(each, machines?.get(each.id)));
   return {
     name,
     desiredCapacity: group.desiredCapacity,

@@ -1,10 +1,11 @@
-import type { Group, Instance } from "../aws/groups.ts";
-import type { Hook } from "../aws/hooks.ts";
 import { iso } from "../base/clock.ts";
 import { unique } from "../base/collections.ts";
-import { isHeld, type LeaseView } from "../kubernetes/leases.ts";
+import type { Group, Instance } from "../model/group.ts";
+import type { Hook } from "../model/hook.ts";
+import { isWaiting, workFor } from "../model/instance-state.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
+import { isInterruption } from "../model/work.ts";
 import { workRecordOf } from "../state/work-record.ts";
-import { isWaiting, workFor } from "../worker/action.ts";
 import { WaitTimes } from "../worker/wait-times.ts";
 import type { WaitStatus } from "./answers.ts";
 import type { Inspection } from "./inspection.ts";
@@ -25,7 +26,7 @@ export async function waitStatus(inspection: Inspection, seen: Seen): Promise<Wa
   const attended = !!lease && isHeld(lease, inspection.clock.now());
   const possible: Array<string | undefined> = [workFor(instance, "terminate"), workFor(instance, "launch")];
   // A record outlives its wait by a moment, or until the next sweep after a crash.
-  if (record && (possible.includes(record.work) || (record.work === "spot" && attended))) {
+  if (record && (possible.includes(record.work) || (isInterruption(record.work) && attended))) {
     const { work, since, deadline, blocker = null, blockerSince = null } = record;
     return { work, since, deadline, blocker, blockerSince, attended };
   }

@@ -1,18 +1,7 @@
+import { AUTOSCALER_NAMES, type Autoscaler } from "../model/set-up.ts";
 import { type Client, path } from "./client.ts";
 
-/** As its own manifests, kOps and the Helm chart name it. The function may read no other Deployment's scale. */
-export const AUTOSCALER_NAMES = [
-  "cluster-autoscaler",
-  "aws-cluster-autoscaler",
-  "cluster-autoscaler-aws-cluster-autoscaler",
-];
 const NAMESPACES = ["kube-system", "cluster-autoscaler"];
-
-export interface Autoscaler {
-  namespace: string;
-  name: string;
-  replicas: number;
-}
 
 export async function findAutoscalers(client: Client): Promise<Autoscaler[]> {
   const read = async (namespace: string, name: string): Promise<Autoscaler[]> => {

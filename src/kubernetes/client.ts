@@ -1,6 +1,5 @@
 import type { V1ListMeta, V1ObjectMeta, V1Status } from "@kubernetes/client-node";
-import type { Clock } from "../base/clock.ts";
-import { SECOND, sleep } from "../base/clock.ts";
+import { type Clock, SECOND, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";
 import { clip } from "../base/text.ts";
@@ -63,18 +62,14 @@ export class ClusterError extends Error {
   }
 }
 
-export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
-  error instanceof ClusterError && statuses.includes(error.status ?? 0);
-
 export class Client {
-  readonly transport: Transport;
   readonly clock: Clock;
-  private readonly scope: Scope;
   private pausedUntil = 0;
 
-  constructor(transport: Transport, scope: Scope) {
-    this.transport = transport;
-    this.scope = scope;
+  constructor(
+    readonly transport: Transport,
+    private readonly scope: Scope,
+  ) {
     this.clock = scope.clock;
   }
 

@@ -1,25 +1,15 @@
+import { hasStatus } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";
-import { Client, hasStatus, type WireObject } from "./client.ts";
-import { Leases } from "./leases.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { Client, type WireObject } from "./client.ts";
+import { createLeases } from "./leases.ts";
 import { Follower } from "./live.ts";
-import { type NodeEvent, postNodeEvent } from "./node-events.ts";
-import { Nodes, type NodeView } from "./nodes.ts";
-import { Pods } from "./pods.ts";
+import { postNodeEvent } from "./node-events.ts";
+import { createNodes } from "./nodes.ts";
+import { createPods } from "./pods.ts";
 import type { Transport } from "./transport.ts";
-import { Volumes } from "./volumes.ts";
-import { Workloads } from "./workloads.ts";
-
-/** Kubernetes as one invocation sees it. */
-export interface Cluster {
-  nodes: Nodes;
-  pods: Pods;
-  workloads: Workloads;
-  volumes: Volumes;
-  leases: Leases;
-  postEvent(node: NodeView, event: NodeEvent): Promise<void>;
-  /** The ARNs of the target groups that the AWS Load Balancer Controller fills, whoever made them. */
-  boundTargetGroups(): Promise<string[]>;
-}
+import { createVolumes } from "./volumes.ts";
+import { createWorkloads } from "./workloads.ts";
 
 type Binding = WireObject & { spec?: { targetGroupARN?: string } };
 
@@ -32,11 +22,11 @@ export function createCluster(transport: Transport, scope: Scope): Cluster {
     view: (raw: Binding) => raw.spec?.targetGroupARN ?? "",
   };
   return {
-    nodes: new Nodes(client, follower),
-    pods: new Pods(client, follower),
-    workloads: new Workloads(client, scope.clock),
-    volumes: new Volumes(client, follower),
-    leases: new Leases(client, follower),
+    nodes: createNodes(client, follower),
+    pods: createPods(client, follower),
+    workloads: createWorkloads(client, scope.clock),
+    volumes: createVolumes(client, follower),
+    leases: createLeases(client, follower),
     postEvent: (node, event) => postNodeEvent(client, node, event),
     boundTargetGroups: () =>
       client.list(bindings).catch((error: unknown) => {

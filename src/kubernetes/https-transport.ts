@@ -23,7 +23,6 @@ const RELOAD_AFTER_FAILURE_MS = 5 * SECOND;
 
 /** Kept-alive HTTPS with a timeout on everything. `load` runs again after a 401 or a failure to connect. */
 export class HttpsTransport implements Transport {
-  private readonly load: () => Promise<Access>;
   // Apart, so that a Lease renewal never queues behind a thousand evictions.
   private readonly evictions = new RequestGate(() =>
     this.pools.at(-1)?.multiplexed ? EVICTIONS_AT_ONCE : FEW_AT_ONCE,
@@ -34,9 +33,7 @@ export class HttpsTransport implements Transport {
   private connection: Promise<Connection> | undefined;
   private readonly underWay = new Set<AbortController>();
 
-  constructor(load: () => Promise<Access>) {
-    this.load = load;
-  }
+  constructor(private readonly load: () => Promise<Access>) {}
 
   request(request: ApiRequest): Promise<ApiResponse> {
     const control = this.begin();

@@ -2,19 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { backoff, MINUTE, SECOND } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
 import { Scope } from "../base/scope.ts";
+import type { Live } from "../model/cluster.ts";
 import { type Client, ClusterError, type Collection, succeeded, type WireObject } from "./client.ts";
 import type { ApiRequest, WatchEvent } from "./transport.ts";
-
-/** A list that a watch keeps current. */
-export interface Live<View> {
-  /** Throws while the list is not known to be current. */
-  read(): Promise<View[]>;
-  /** When the latest successful list was asked for. */
-  listedAt(): number;
-  /** Lists again, for a decision that must not rest on a watch alone. */
-  reload(): Promise<View[]>;
-  stop(): void;
-}
 
 // Short, because this is also how long a silently dead watch can go unnoticed.
 const WATCH_MS = 2 * MINUTE;
@@ -23,15 +13,14 @@ class Mirror<Raw extends WireObject, View> {
   readonly listeners = new Set<{ wake(): void }>();
   listedAt = Number.NEGATIVE_INFINITY;
   items!: Promise<Map<string, View>>;
-  private readonly client: Client;
-  private readonly collection: Collection<Raw, View>;
   private run: Scope | undefined;
   /** What the listeners have been woken for. */
   private announced: Map<string, View> | undefined;
 
-  constructor(client: Client, collection: Collection<Raw, View>) {
-    this.client = client;
-    this.collection = collection;
+  constructor(
+    private readonly client: Client,
+    private readonly collection: Collection<Raw, View>,
+  ) {
     this.restart();
   }
 
@@ -122,12 +111,9 @@ class Mirror<Raw extends WireObject, View> {
 
 /** Follows lists for the workers of one invocation, with one watch for all who follow the same list. */
 export class Follower {
-  private readonly client: Client;
   private readonly mirrors = new Map<string, unknown>();
 
-  constructor(client: Client) {
-    this.client = client;
-  }
+  constructor(private readonly client: Client) {}
 
   /** Wakes `scope` on each change, until it closes. */
   follow<Raw extends WireObject, View>(collection: Collection<Raw, View>, scope: Scope): Live<View> {

@@ -1,13 +1,5 @@
+import { MAX_NOTE_BYTES, type NodeEvent, type NodeView } from "../model/node.ts";
 import { type Client, microTime } from "./client.ts";
-import type { NodeView } from "./nodes.ts";
-
-export interface NodeEvent {
-  type: "Normal" | "Warning";
-  reason: string;
-  note: string;
-}
-
-const MAX_NOTE_BYTES = 1000;
 
 function fitted(note: string): string {
   const bytes = Buffer.from(note);
@@ -16,17 +8,6 @@ function fitted(note: string): string {
     .subarray(0, MAX_NOTE_BYTES - 3)
     .toString()
     .replace(/\uFFFD+$/, "")}...`;
-}
-
-/** Joins `parts` into as few notes as will hold them all, each beginning with `lead`. */
-export function packNotes(lead: string, parts: readonly string[]): string[] {
-  const notes: string[] = [];
-  for (const part of parts) {
-    const longer = `${notes.at(-1)}; ${part}`;
-    if (notes.length > 0 && Buffer.byteLength(longer) <= MAX_NOTE_BYTES) notes[notes.length - 1] = longer;
-    else notes.push(`${lead}: ${part}`);
-  }
-  return notes.length > 0 ? notes : [lead];
 }
 
 export async function postNodeEvent(client: Client, node: NodeView, { type, reason, note }: NodeEvent): Promise<void> {

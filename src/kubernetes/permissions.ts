@@ -1,16 +1,6 @@
-import { type Client, hasStatus } from "./client.ts";
-
-export interface Permission {
-  verb: string;
-  group: string;
-  /** With its subresource, as in `pods/eviction`. */
-  resource: string;
-  namespace?: string;
-  name?: string;
-}
-
-/** The Kubernetes group to which the function's role is mapped. */
-export const FUNCTION_GROUP = "node-drainer";
+import { hasStatus } from "../base/errors.ts";
+import { FUNCTION_GROUP, type Permission } from "../model/set-up.ts";
+import type { Client } from "./client.ts";
 
 const REVIEWS = "/apis/authorization.k8s.io/v1";
 

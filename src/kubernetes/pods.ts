@@ -1,12 +1,11 @@
 import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
 import { SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import type { Scope } from "../base/scope.ts";
-import type { BudgetView, Outcome, PodView } from "../model/pod.ts";
-import { ANNOTATIONS } from "../policy/rules.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { ANNOTATIONS, type BudgetView, type Outcome, type PodView } from "../model/pod.ts";
 import { type Call, type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import { outcomeOf } from "./evictions.ts";
-import type { Follower, Live } from "./live.ts";
+import type { Follower } from "./live.ts";
 
 // The API server may retry an eviction for about ten seconds before it answers.
 const EVICTION_TIMEOUT_MS = 15 * SECOND;
@@ -89,54 +88,32 @@ const deleteOptions = ({ uid }: PodView, graceSeconds?: number) => ({
 });
 
 /** Pods and their disruption budgets. */
-export class Pods {
-  private readonly client: Client;
-  private readonly follower: Follower;
-
-  constructor(client: Client, follower: Follower) {
-    this.client = client;
-    this.follower = follower;
-  }
-
-  on(node: string): Promise<PodView[]> {
-    return this.client.list(podsOn(node));
-  }
-
-  followOn(node: string, scope: Scope): Live<PodView> {
-    return this.follower.follow(podsOn(node), scope);
-  }
-
-  budgetsIn(namespace: string): Promise<BudgetView[]> {
-    return this.client.list(budgetsIn(namespace));
-  }
-
-  followBudgetsIn(namespace: string, scope: Scope): Live<BudgetView> {
-    return this.follower.follow(budgetsIn(namespace), scope);
-  }
-
-  evict(pod: PodView, graceSeconds?: number): Promise<Outcome> {
-    const { namespace, name } = pod;
-    return this.attempt({
-      method: "POST",
-      path: path`/api/v1/namespaces/${namespace}/pods/${name}/eviction`,
-      body: {
-        apiVersion: "policy/v1",
-        kind: "Eviction",
-        metadata: { namespace, name },
-        deleteOptions: deleteOptions(pod, graceSeconds),
-      },
-    });
-  }
-
-  /** Past any budget. */
-  delete(pod: PodView, graceSeconds?: number): Promise<Outcome> {
-    const at = path`/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`;
-    return this.attempt({ method: "DELETE", path: at, body: deleteOptions(pod, graceSeconds) });
-  }
-
-  private attempt(call: Call): Promise<Outcome> {
-    return this.client
+export function createPods(client: Client, follower: Follower): Cluster["pods"] {
+  const attempt = (call: Call): Promise<Outcome> =>
+    client
       .send({ ...call, timeoutMs: EVICTION_TIMEOUT_MS })
       .then(outcomeOf, (error: unknown) => ({ kind: "unclear", message: messageOf(error) }));
-  }
+  return {
+    on: (node) => client.list(podsOn(node)),
+    followOn: (node, scope) => follower.follow(podsOn(node), scope),
+    budgetsIn: (namespace) => client.list(budgetsIn(namespace)),
+    followBudgetsIn: (namespace, scope) => follower.follow(budgetsIn(namespace), scope),
+    evict(pod, graceSeconds) {
+      const { namespace, name } = pod;
+      return attempt({
+        method: "POST",
+        path: path`/api/v1/namespaces/${namespace}/pods/${name}/eviction`,
+        body: {
+          apiVersion: "policy/v1",
+          kind: "Eviction",
+          metadata: { namespace, name },
+          deleteOptions: deleteOptions(pod, graceSeconds),
+        },
+      });
+    },
+    delete(pod, graceSeconds) {
+      const at = path`/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`;
+      return attempt({ method: "DELETE", path: at, body: deleteOptions(pod, graceSeconds) });
+    },
+  };
 }

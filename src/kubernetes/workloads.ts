@@ -1,34 +1,13 @@
 import type { V1Deployment } from "@kubernetes/client-node";
-import type { Clock } from "../base/clock.ts";
-import { MINUTE } from "../base/clock.ts";
+import { type Clock, MINUTE } from "../base/clock.ts";
+import { hasStatus } from "../base/errors.ts";
 import { Memo } from "../base/memo.ts";
-import type { PodView } from "../model/pod.ts";
-import { ANNOTATIONS, isTrue } from "../policy/rules.ts";
-import { type Client, hasStatus, path, type Wire } from "./client.ts";
-
-export interface Workload {
-  kind: "ReplicaSet" | "StatefulSet";
-  namespace: string;
-  name: string;
-}
-
-export interface DeploymentView {
-  namespace: string;
-  name: string;
-  uid: string;
-  replicas: number;
-  optedIn: boolean;
-  /** Why a restart would not bring the new pod up before the old one goes, if it would not. */
-  cannotSurge?: string;
-}
+import type { Cluster } from "../model/cluster.ts";
+import { ANNOTATIONS, isTrue } from "../model/pod.ts";
+import type { DeploymentView } from "../model/workload.ts";
+import { type Client, path, type Wire } from "./client.ts";
 
 const REPLACES_ANNOTATION = "node-drainer/replaces-pod";
-
-export function workloadOf({ owner, namespace }: PodView): Workload | undefined {
-  if (owner?.apiVersion !== "apps/v1" || (owner.kind !== "ReplicaSet" && owner.kind !== "StatefulSet"))
-    return undefined;
-  return { kind: owner.kind, namespace, name: owner.name };
-}
 
 function whyNoSurge({ spec }: Wire<V1Deployment>): string | undefined {
   if (spec?.paused) return "it is paused";
@@ -53,44 +32,34 @@ const toDeployment = (raw: Wire<V1Deployment>): DeploymentView => ({
 });
 
 /** The controllers behind pods. */
-export class Workloads {
-  private readonly client: Client;
-  private readonly deployments: Memo<DeploymentView[] | "forbidden">;
-
-  constructor(client: Client, clock: Clock) {
-    this.client = client;
-    this.deployments = new Memo(clock, MINUTE);
-  }
-
-  async replicas({ kind, namespace, name }: Workload): Promise<{ wanted: number; ready: number } | undefined> {
-    const at = path`/apis/apps/v1/namespaces/${namespace}/${`${kind.toLowerCase()}s`}/${name}`;
-    type Raw = { spec?: { replicas?: number }; status?: { readyReplicas?: number } };
-    const raw = await this.client.object<Raw>({ method: "GET", path: at }, 404);
-    return raw && { wanted: raw.spec?.replicas ?? 1, ready: raw.status?.readyReplicas ?? 0 };
-  }
-
-  /** `forbidden` where the optional manifest is not applied. */
-  deploymentsIn(namespace: string): Promise<DeploymentView[] | "forbidden"> {
-    return this.deployments.get(namespace, () =>
-      this.client
-        .list({ path: path`/apis/apps/v1/namespaces/${namespace}/deployments`, view: toDeployment })
-        .catch((error: unknown) => {
-          if (hasStatus(error, 403)) return "forbidden" as const;
-          throw error;
-        }),
-    );
-  }
-
-  /** A rolling restart. It changes no replica count, and a repeat for the same pod changes nothing. */
-  async restart({ namespace, name, uid }: DeploymentView, pod: PodView): Promise<void> {
-    const body = {
-      metadata: { uid },
-      spec: { template: { metadata: { annotations: { [REPLACES_ANNOTATION]: pod.uid } } } },
-    };
-    await this.client.object({
-      method: "PATCH",
-      path: path`/apis/apps/v1/namespaces/${namespace}/deployments/${name}`,
-      body,
-    });
-  }
+export function createWorkloads(client: Client, clock: Clock): Cluster["workloads"] {
+  const deployments = new Memo<DeploymentView[] | "forbidden">(clock, MINUTE);
+  return {
+    async replicas({ kind, namespace, name }) {
+      const at = path`/apis/apps/v1/namespaces/${namespace}/${`${kind.toLowerCase()}s`}/${name}`;
+      type Raw = { spec?: { replicas?: number }; status?: { readyReplicas?: number } };
+      const raw = await client.object<Raw>({ method: "GET", path: at }, 404);
+      return raw && { wanted: raw.spec?.replicas ?? 1, ready: raw.status?.readyReplicas ?? 0 };
+    },
+    deploymentsIn: (namespace) =>
+      deployments.get(namespace, () =>
+        client
+          .list({ path: path`/apis/apps/v1/namespaces/${namespace}/deployments`, view: toDeployment })
+          .catch((error: unknown) => {
+            if (hasStatus(error, 403)) return "forbidden" as const;
+            throw error;
+          }),
+      ),
+    async restart({ namespace, name, uid }, pod) {
+      const body = {
+        metadata: { uid },
+        spec: { template: { metadata: { annotations: { [REPLACES_ANNOTATION]: pod.uid } } } },
+      };
+      await client.object({
+        method: "PATCH",
+        path: path`/apis/apps/v1/namespaces/${namespace}/deployments/${name}`,
+        body,
+      });
+    },
+  };
 }

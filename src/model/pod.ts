@@ -54,3 +54,15 @@ export type Outcome =
   | { kind: "refused"; message: string };
 
 export const nameOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
+
+export const ANNOTATIONS = {
+  mirror: "kubernetes.io/config.mirror",
+  daemonPod: "cluster-autoscaler.kubernetes.io/daemonset-pod",
+  doNotDisrupt: "karpenter.sh/do-not-disrupt",
+  safeToEvict: "cluster-autoscaler.kubernetes.io/safe-to-evict",
+  replaceFirst: "node-drainer/replace-first",
+} as const;
+
+export const typed = (value: string | undefined): string | undefined => value?.trim().toLowerCase();
+export const isTrue = (value: string | undefined): boolean => typed(value) === "true";
+export const hasEnded = ({ phase }: PodView): boolean => phase === "Succeeded" || phase === "Failed";

@@ -1,6 +1,5 @@
 import { backoff, MINUTE, SECOND } from "../base/clock.ts";
-import type { BudgetView, Outcome, PodView, Selector } from "../model/pod.ts";
-import { nameOf } from "../model/pod.ts";
+import { type BudgetView, nameOf, type Outcome, type PodView, type Selector } from "../model/pod.ts";
 
 function selects(selector: Selector | undefined, labels: Record<string, string>): boolean {
   if (!selector) return false;
@@ -23,8 +22,12 @@ export const budgetsOver = (pod: PodView, budgets: readonly BudgetView[]): Budge
     ? []
     : budgets.filter((budget) => budget.namespace === pod.namespace && selects(budget.selector, pod.labels));
 
-export const describeBudget = (budget: BudgetView): string =>
-  `budget ${nameOf(budget)} (${budget.currentHealthy} healthy, ${budget.desiredHealthy} needed)`;
+/** As a blocker names it. */
+export const standingOf = (budget: BudgetView) => ({
+  subject: nameOf(budget),
+  healthy: budget.currentHealthy,
+  needed: budget.desiredHealthy,
+});
 
 /** The evictions under one budget. They go one at a time, because parallel ones race on its status and each loser sleeps. */
 export class BudgetLane {

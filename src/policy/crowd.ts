@@ -1,6 +1,7 @@
-import type { Group } from "../aws/groups.ts";
 import { SECOND } from "../base/clock.ts";
-import { isWaiting } from "../worker/action.ts";
+import type { Group, Instance } from "../model/group.ts";
+import { isWaiting, workFor } from "../model/instance-state.ts";
+import { storedWork } from "../model/work.ts";
 
 // AWS gives no figures for Auto Scaling's token bucket. These stay below EC2's own: 100, and 20 a second.
 const BURST = 80;
@@ -22,4 +23,12 @@ export function staggerFor({ instances }: Group, instanceId: string, eventAge: n
   const delay = waiting.includes(instanceId) ? delayAt(waiting.filter((id) => id < instanceId).length) : 0;
   const room = MAX_STAGGER_MS - Math.max(0, eventAge);
   return delay > 0 && room > 0 ? Math.round(delay * Math.min(1, room / delayAt(waiting.length - 1))) : 0;
+}
+
+/** The group's other instances that are about to be drained. */
+export function leavingSiblings({ group, instanceId }: { group: Group; instanceId: string }): Instance[] {
+  return group.instances.filter((instance) => {
+    const { task, needsReuse } = storedWork(workFor(instance, "terminate"));
+    return instance.id !== instanceId && task === "drain" && (!needsReuse || group.warmPool?.reuse);
+  });
 }

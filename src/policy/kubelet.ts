@@ -1,6 +1,5 @@
 import { SECOND } from "../base/clock.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
-import { isSilent } from "../kubernetes/nodes.ts";
+import { isSilent, type NodeView } from "../model/node.ts";
 
 // After an outage of the control plane a live kubelet can be called silent until its next report, ten seconds on.
 const BENEFIT_OF_DOUBT_MS = 15 * SECOND;

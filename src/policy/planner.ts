@@ -1,8 +1,8 @@
 import { backoff, MINUTE, SECOND } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
-import type { BudgetView, Outcome, PodView } from "../model/pod.ts";
-import { nameOf } from "../model/pod.ts";
-import { BudgetLane, budgetsOver, describeBudget } from "./budgets.ts";
+import type { Blocker } from "../model/blocker.ts";
+import { type BudgetView, nameOf, type Outcome, type PodView } from "../model/pod.ts";
+import { BudgetLane, budgetsOver, standingOf } from "./budgets.ts";
 import { Lineage } from "./lineage.ts";
 import { judge, tierOf, type Verdict } from "./rules.ts";
 import { dueAt, graceBefore, leaveBy, type Window } from "./timing.ts";
@@ -16,9 +16,9 @@ export interface Situation extends Window {
   /** No pod is left to finish. */
   urgent: boolean;
   /** Keeps back every pod that is not due; a firm hold keeps due ones too, unless they are forced. */
-  hold?: { reason: string; firm?: boolean };
+  hold?: Blocker & { firm?: boolean };
   /** Why a pod is kept back until it is due, by UID. */
-  kept: ReadonlyMap<string, string>;
+  kept: ReadonlyMap<string, Blocker>;
   /** What is moved must be Ready again by the deadline. */
   rollingOut?: boolean;
   /** When the pod list was last read in full. */
@@ -32,19 +32,11 @@ export interface Move {
   graceSeconds?: number;
 }
 
-export interface PodNote {
-  pod: PodView;
-  reason: string;
-  /** On its way, next under its budget, or refused by the cluster. Missing for a pod that we keep back or leave. */
-  state?: "leaving" | "next" | "blocked";
-  warn?: boolean;
-}
-
 export interface Plan {
   moves: Move[];
   /** The pods that must be gone before the machine may go. */
-  holding: PodNote[];
-  staying: PodNote[];
+  holding: Array<{ pod: PodView; blocker: Blocker }>;
+  staying: Array<{ pod: PodView; reason: string; warn?: boolean }>;
   /** An answer was unclear, and only a new list can settle it. */
   needsList: boolean;
   wakeAt: number;
@@ -62,7 +54,7 @@ interface Attempt {
   refusedState?: string;
 }
 
-const stateOf = (pod: PodView, budgets: readonly BudgetView[]): string =>
+const fingerprint = (pod: PodView, budgets: readonly BudgetView[]): string =>
   `${pod.phase} ${pod.ready} ${budgets.map(({ name, version }) => `${name}@${version}`)}`;
 
 function retryDelay(outcome: Outcome, failures: number, budgetKnown: boolean): number {
@@ -115,7 +107,7 @@ export class Planner {
     for (const [pod, judged] of mustGo) {
       const verdict = judged.action === "defer" ? inTime(judged, pod, sharing(pod), situation) : judged;
       const note = this.keptBack(pod, verdict, tier, situation, plan) ?? this.tryNow(pod, budgets, situation, plan);
-      plan.holding.push({ pod, ...note });
+      plan.holding.push({ pod, blocker: { ...note, pod: nameOf(pod) } });
     }
     return plan;
   }
@@ -140,7 +132,7 @@ export class Planner {
       if (budget) lane?.answered(budget, pod, outcome, answeredAt);
       const failures = outcome.kind === attempt.outcome?.kind ? attempt.failures + 1 : 1;
       const retryAt = answeredAt + retryDelay(outcome, failures, !!budget);
-      const refusedState = stateOf(pod, budgetsOver(pod, budgets));
+      const refusedState = fingerprint(pod, budgetsOver(pod, budgets));
       Object.assign(attempt, { inFlight: false, how, outcome, failures, answeredAt, retryAt, refusedState });
     };
   }
@@ -155,26 +147,26 @@ export class Planner {
     tier: number,
     situation: Situation,
     plan: Plan,
-  ): Omit<PodNote, "pod"> | undefined {
+  ): Blocker | undefined {
     const { now, hold, force, urgent, kept } = situation;
     if (verdict.action === "await") {
       wakeBy(plan, verdict.until, now);
-      return { reason: verdict.reason, state: "leaving" };
+      return { kind: "shutdown" };
     }
-    if (hold?.firm && !force) return { reason: hold.reason };
+    if (hold?.firm && !force) return hold;
     const due = dueAt(pod, situation);
     if (now >= due) return undefined;
     wakeBy(plan, due, now);
-    if (hold) return { reason: hold.reason };
+    const held = hold ?? kept.get(pod.uid);
+    if (held) return held;
     if (verdict.action === "defer" && !urgent) {
       wakeBy(plan, verdict.until, now);
-      return { reason: verdict.reason };
+      return { kind: "work", detail: verdict.reason };
     }
-    const reason = kept.get(pod.uid) ?? (tierOf(pod) > tier ? "goes after the other pods" : undefined);
-    return reason === undefined ? undefined : { reason };
+    return tierOf(pod) > tier ? { kind: "tier" } : undefined;
   }
 
-  private tryNow(pod: PodView, budgets: readonly BudgetView[], situation: Situation, plan: Plan): Omit<PodNote, "pod"> {
+  private tryNow(pod: PodView, budgets: readonly BudgetView[], situation: Situation, plan: Plan): Blocker {
     const { now, force, deadline, listedAt, kubeletDead } = situation;
     const attempt = this.attempts.get(pod.uid);
     const outcome = attempt?.outcome;
@@ -187,7 +179,7 @@ export class Planner {
     const forced = force && now >= dueAt(pod, situation);
     const graceSeconds = force ? graceBefore(pod, deadline, now) : undefined;
     const refused = outcome?.kind === "budget" || outcome?.kind === "refused";
-    const changed = attempt?.refusedState !== stateOf(pod, over);
+    const changed = attempt?.refusedState !== fingerprint(pod, over);
     if (attempt && now < attempt.retryAt && !(refused && (changed || (forced && attempt.how === "evict")))) {
       wakeBy(plan, attempt.retryAt, now);
       return note;
@@ -212,7 +204,7 @@ export class Planner {
         wakeBy(plan, lane.probeAt, now);
         return heldBy(budget);
       }
-      if (inUse) return { reason: `is next under ${describeBudget(budget)}`, state: "next" };
+      if (inUse) return { kind: "next-under-budget", ...standingOf(budget) };
     }
     plan.moves.push({ how: "evict", pod, budget, graceSeconds });
     return note;
@@ -238,17 +230,11 @@ function wakeBy(plan: Plan, time: number, now: number): void {
 /** A try against a budget with no room will be refused, so the pod is not on its way. */
 const isProbe = (pod: PodView, budget: BudgetView | undefined): boolean => pod.ready && budget?.allowed === 0;
 
-const heldBy = (budget: BudgetView): Omit<PodNote, "pod"> => ({
-  reason: `is held by ${describeBudget(budget)}`,
-  state: "blocked",
-});
+const heldBy = (budget: BudgetView): Blocker => ({ kind: "budget", ...standingOf(budget) });
 
-function noteOn(outcome: Outcome | undefined, over: readonly BudgetView[]): Omit<PodNote, "pod"> {
-  if (!outcome || outcome.kind === "accepted") return { reason: "is shutting down", state: "leaving" };
+function noteOn(outcome: Outcome | undefined, over: readonly BudgetView[]): Blocker {
+  if (!outcome || outcome.kind === "accepted") return { kind: "shutdown" };
   if (outcome.kind === "budget" && over[0]) return heldBy(over[0]);
   const budgets = over.length > 1 ? ` (${over.map(nameOf).join(", ")})` : "";
-  return {
-    reason: `cannot be evicted: ${outcome.message}${budgets}`,
-    state: outcome.kind === "unclear" ? undefined : "blocked",
-  };
+  return { kind: outcome.kind === "unclear" ? "no-answer" : "refusal", detail: outcome.message + budgets };
 }

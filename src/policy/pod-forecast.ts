@@ -1,15 +1,16 @@
+import { SECOND } from "../base/clock.ts";
 import { unique } from "../base/collections.ts";
 import { count } from "../base/text.ts";
-import type { PodPlan } from "../inspect/answers.ts";
-import type { BudgetView, PodView } from "../model/pod.ts";
-import { nameOf } from "../model/pod.ts";
-import { budgetsOver, describeBudget } from "./budgets.ts";
-import type { Circumstances } from "./rules.ts";
-import { judge, lossesOf, tierOf } from "./rules.ts";
+import { formatDuration } from "../config/duration.ts";
+import { describeBudget } from "../model/blocker.ts";
+import type { PlannedWait, PodPlan } from "../model/plan.ts";
+import { type BudgetView, nameOf, type PodView } from "../model/pod.ts";
+import { budgetsOver, standingOf } from "./budgets.ts";
+import { type Circumstances, judge, lossesOf, tierOf } from "./rules.ts";
 import { deploymentNameOf } from "./single-replica.ts";
 
 /** One node's pods, with what was read about them. */
-export interface Scene extends Circumstances {
+export interface PodScene extends Circumstances {
   pods: readonly PodView[];
   budgets: readonly BudgetView[];
   /** How many replicas of each pod's workload are Ready in the whole cluster, by the pod's UID. */
@@ -19,7 +20,7 @@ export interface Scene extends Circumstances {
 }
 
 /** The budget, as the Eviction API would judge this pod. */
-function blockerOf(pod: PodView, over: readonly BudgetView[], { pods }: Scene): PodPlan["blocker"] {
+function obstacleTo(pod: PodView, over: readonly BudgetView[], { pods }: PodScene): PodPlan["blocker"] {
   const [budget] = over;
   if (!budget) return null;
   const lasting = (reason: string): PodPlan["blocker"] =>
@@ -41,10 +42,10 @@ function blockerOf(pod: PodView, over: readonly BudgetView[], { pods }: Scene): 
   if (bare.indexOf(pod) >= Math.max(spare, allowed, 0)) {
     return lasting(`${name} can spare ${count(spare, "pod")}, and nothing replaces those that go before this one`);
   }
-  return allowed > 0 ? null : { kind: "now", reason: `${describeBudget(budget)} allows no eviction now` };
+  return allowed > 0 ? null : { kind: "now", reason: `${describeBudget(standingOf(budget))} allows no eviction now` };
 }
 
-function lastReplica(pod: PodView, over: readonly BudgetView[], scene: Scene): PodPlan["losses"] {
+function lastReplica(pod: PodView, over: readonly BudgetView[], scene: PodScene): PodPlan["losses"] {
   const ready = scene.readyReplicas.get(pod.uid);
   const here = scene.pods.filter(
     ({ namespace, owner, ready, graceEndsAt }) =>
@@ -63,7 +64,7 @@ function lastReplica(pod: PodView, over: readonly BudgetView[], scene: Scene): P
   return [{ kind: "last-replica", reason }];
 }
 
-function planFor(pod: PodView, scene: Scene): Omit<PodPlan, "step"> {
+function planFor(pod: PodView, scene: PodScene): Omit<PodPlan, "step"> {
   const { action, reason } = judge(pod, scene);
   const { namespace, name, owner, graceSeconds } = pod;
   const plain = {
@@ -90,17 +91,40 @@ function planFor(pod: PodView, scene: Scene): Omit<PodPlan, "step"> {
     reason: optedIn ? `cannot be replaced first: ${optedIn.obstacle}` : reason,
     budgets,
     // A dead kubelet's pods do not hold the drain, whatever their budget says.
-    blocker: scene.kubeletDead ? null : blockerOf(pod, over, scene),
+    blocker: scene.kubeletDead ? null : obstacleTo(pod, over, scene),
     losses: [...lastReplica(pod, over, scene), ...losses],
   };
 }
 
 /** What a drain would do with each pod, in order. */
-export function forecast(scene: Scene): PodPlan[] {
-  const planned = scene.pods.map((pod) => ({ tier: tierOf(pod), plan: planFor(pod, scene) }));
+export function forecastPods(scene: PodScene): Array<{ pod: PodView; plan: PodPlan }> {
+  const planned = scene.pods.map((pod) => ({ pod, tier: tierOf(pod), plan: planFor(pod, scene) }));
   const tiers = unique(planned.flatMap(({ tier, plan }) => (plan.action === "leave" ? [] : tier))).sort();
   const place = ({ step }: PodPlan): number => step ?? tiers.length + 1;
   return planned
-    .map(({ tier, plan }) => ({ ...plan, step: plan.action === "leave" ? null : tiers.indexOf(tier) + 1 }))
-    .sort((one, other) => place(one) - place(other) || nameOf(one).localeCompare(nameOf(other)));
+    .map(({ pod, tier, plan }) => ({
+      pod,
+      plan: { ...plan, step: plan.action === "leave" ? null : tiers.indexOf(tier) + 1 },
+    }))
+    .sort((one, other) => place(one.plan) - place(other.plan) || nameOf(one.pod).localeCompare(nameOf(other.pod)));
+}
+
+/** What the evictions themselves would wait for. */
+export function waitsOfPods(plans: readonly PodPlan[], drainTimeout: number): PlannedWait[] {
+  const budgets = plans.flatMap((plan) => (plan.action === "evict" && !plan.blocker ? plan.budgets : []));
+  const paced = unique(budgets.map(({ name }) => name)).flatMap((name): PlannedWait[] => {
+    const under = budgets.filter((budget) => budget.name === name);
+    const allowed = under[0]?.allowed ?? 0;
+    const reason = `budget ${name}, which lets its ${under.length} pods here go ${allowed} at a time`;
+    return allowed > 0 && under.length > allowed ? [{ kind: "budget", reason }] : [];
+  });
+  const single = plans.flatMap((plan): PlannedWait[] => {
+    const pod = nameOf(plan);
+    if (plan.action === "defer")
+      return [{ kind: "work", reason: `${pod} to finish, until its grace period must begin` }];
+    const grace = plan.graceSeconds * SECOND;
+    const reason = `${pod} to stop, which may take ${formatDuration(grace)}: more than DRAIN_TIMEOUT`;
+    return plan.action === "evict" && grace > drainTimeout ? [{ kind: "grace-period", reason }] : [];
+  });
+  return [...single, ...paced];
 }

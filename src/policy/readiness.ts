@@ -1,4 +1,6 @@
-import type { NodeView } from "../kubernetes/nodes.ts";
+import { unique } from "../base/collections.ts";
+import type { Blocker } from "../model/blocker.ts";
+import type { NodeView } from "../model/node.ts";
 
 /** Each is taken off by whatever the node still lacks. Any other taint may be there for good. */
 const START_UP_TAINTS = new Set([
@@ -17,11 +19,9 @@ const isStartUpTaint = (key: string): boolean =>
   START_UP_TAINTS.has(key) || START_UP_PREFIXES.some((prefix) => key.startsWith(prefix));
 
 /** Why pods cannot run on the node yet, if they cannot. */
-export function whyUnusable({ name, ready, taints }: NodeView): string | undefined {
-  if (!ready) return `node ${name} has not reported yet`;
-  if (ready.status !== "True") return `node ${name} is not Ready${ready.message ? `: ${ready.message}` : ""}`;
-  const startingUp = taints.map(({ key }) => key).filter(isStartUpTaint);
-  return startingUp.length > 0
-    ? `node ${name} still has the start-up taint ${[...new Set(startingUp)].join(", ")}`
-    : undefined;
+export function whyUnusable({ name: subject, ready, taints }: NodeView): Blocker | undefined {
+  if (!ready) return { kind: "unreported", subject };
+  if (ready.status !== "True") return { kind: "not-ready", subject, detail: ready.message };
+  const detail = unique(taints.map(({ key }) => key).filter(isStartUpTaint)).join(", ");
+  return detail ? { kind: "start-up-taint", subject, detail } : undefined;
 }

@@ -1,14 +1,6 @@
 import { MINUTE } from "../base/clock.ts";
 import { parseDuration } from "../config/duration.ts";
-import type { PodView } from "../model/pod.ts";
-
-export const ANNOTATIONS = {
-  mirror: "kubernetes.io/config.mirror",
-  daemonPod: "cluster-autoscaler.kubernetes.io/daemonset-pod",
-  doNotDisrupt: "karpenter.sh/do-not-disrupt",
-  safeToEvict: "cluster-autoscaler.kubernetes.io/safe-to-evict",
-  replaceFirst: "node-drainer/replace-first",
-} as const;
+import { ANNOTATIONS, hasEnded, isTrue, type PodView, typed } from "../model/pod.ts";
 
 /** How long past its grace period a pod is waited for. */
 const OVERDUE_MS = MINUTE;
@@ -33,9 +25,6 @@ export interface Circumstances {
 /** `undefined` asks the next rule. */
 type Rule = (pod: PodView, circumstances: Circumstances) => Verdict | undefined;
 
-const typed = (value: string | undefined): string | undefined => value?.trim().toLowerCase();
-export const isTrue = (value: string | undefined): boolean => typed(value) === "true";
-export const hasEnded = ({ phase }: PodView): boolean => phase === "Succeeded" || phase === "Failed";
 const untilDone = (reason: string): Verdict => ({ action: "defer", reason, until: Number.POSITIVE_INFINITY });
 
 const finished: Rule = (pod) => (hasEnded(pod) ? { action: "leave", reason: "has already ended" } : undefined);

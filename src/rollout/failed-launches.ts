@@ -1,5 +1,5 @@
-import { describeTemplate } from "../aws/groups.ts";
 import { messageOf } from "../base/errors.ts";
+import { describeTemplate } from "../model/group.ts";
 import { changeGroupRecord } from "../state/group-record.ts";
 import type { Job } from "../worker/job.ts";
 import { stopRollOut } from "./stop.ts";
@@ -9,12 +9,12 @@ const STREAK = 2;
 
 /** Never throws: the launch is abandoned whether or not it could be counted. */
 export async function noteFailedLaunch(job: Job, reason: string): Promise<void> {
-  const { rt, group, instanceId, log } = job;
+  const { cluster, clock, measure, group, instanceId, log } = job;
   const template = describeTemplate(group.instances.find(({ id }) => id === instanceId)?.template ?? {});
   let streak = 0;
   let firstToReport = false;
   try {
-    await changeGroupRecord(rt.cluster.leases, group.name, rt.clock.now(), ({ failedLaunches }) => {
+    await changeGroupRecord(cluster.leases, group.name, clock.now(), ({ failedLaunches }) => {
       const earlier = failedLaunches?.template === template ? failedLaunches : undefined;
       const instanceIds = [...new Set([...(earlier?.instanceIds ?? []), instanceId])].slice(-STREAK);
       streak = instanceIds.length;
@@ -29,11 +29,11 @@ export async function noteFailedLaunch(job: Job, reason: string): Promise<void> 
   const finding = `launches from ${template} keep failing: ${reason}`;
   if (firstToReport) {
     log.error(`Group ${group.name}: ${finding}`, { template });
-    rt.measure({ LaunchesFailing: 1 }, { group: group.name, template });
+    measure({ LaunchesFailing: 1 }, { group: group.name, template });
   }
   await stopRollOut(job, finding);
 }
 
-export async function notePassedLaunch({ rt, group }: Job): Promise<void> {
-  await changeGroupRecord(rt.cluster.leases, group.name, rt.clock.now(), () => ({ failedLaunches: undefined }));
+export async function notePassedLaunch({ cluster, clock, group }: Job): Promise<void> {
+  await changeGroupRecord(cluster.leases, group.name, clock.now(), () => ({ failedLaunches: undefined }));
 }

@@ -1,4 +1,5 @@
-import type { Nodes, NodeView } from "../kubernetes/nodes.ts";
+import type { Cluster } from "../model/cluster.ts";
+import type { NodeView } from "../model/node.ts";
 import type { Edit } from "./marks.ts";
 
 const MAX_CONFLICTS = 8;
@@ -8,7 +9,7 @@ const MAX_CONFLICTS = 8;
  * Returns the Node as it is afterwards, or `undefined` if it has gone or another has taken its name.
  */
 export async function editNode(
-  nodes: Nodes,
+  nodes: Cluster["nodes"],
   seen: NodeView,
   edit: Edit,
   beforeWrite?: () => Promise<void>,

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import type { LeaseContent, Leases } from "../kubernetes/leases.ts";
+import type { Cluster } from "../model/cluster.ts";
+import type { LeaseContent } from "../model/lease.ts";
 import { leaseNameFor, optionalFlag, readStored, storedTime } from "./stored.ts";
 
 const schema = z.looseObject({
@@ -28,7 +29,7 @@ const MAX_CONFLICTS = 8;
  * Returns what was written, or `undefined` if `change` had nothing to change: so only one of several racers acts.
  */
 export async function changeGroupRecord(
-  leases: Leases,
+  leases: Cluster["leases"],
   group: string,
   now: number,
   change: (record: GroupRecord) => Partial<GroupRecord> | undefined,
@@ -46,3 +47,9 @@ export async function changeGroupRecord(
   }
   throw new Error(`Lease ${name} keeps changing under us`);
 }
+
+export const recordOfGroup = (leases: readonly LeaseContent[], group: string): GroupRecord | undefined =>
+  leases
+    .filter(({ kind }) => kind === "group")
+    .map(groupRecordOf)
+    .find((record) => record?.group === group);

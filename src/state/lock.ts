@@ -1,6 +1,7 @@
 import { SECOND } from "../base/clock.ts";
 import type { Scope } from "../base/scope.ts";
-import { isHeld, type Leases, type LeaseView } from "../kubernetes/leases.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
 import { type WorkRecord, workRecordOf } from "./work-record.ts";
 
 const DURATION_MS = 28 * SECOND;
@@ -29,16 +30,13 @@ export class Lock {
   private writing: Promise<void> = Promise.resolve();
   private changed = false;
   private readonly renewals: Scope;
-  private readonly leases: Leases;
-  private readonly name: string;
-  private readonly holder: string;
-  private readonly owner: Scope;
 
-  constructor(leases: Leases, name: string, holder: string, owner: Scope) {
-    this.leases = leases;
-    this.name = name;
-    this.holder = holder;
-    this.owner = owner;
+  constructor(
+    private readonly leases: Cluster["leases"],
+    private readonly name: string,
+    private readonly holder: string,
+    private readonly owner: Scope,
+  ) {
     this.renewals = owner.child();
   }
 

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { iso, MINUTE, SECOND } from "../base/clock.ts";
-import type { NodePatch, NodeView, Taint } from "../kubernetes/nodes.ts";
+import type { NodePatch, NodeView, Taint } from "../model/node.ts";
 import { optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
 
 /** cluster-autoscaler leaves taints with this prefix out of the template that it copies from a node. */

@@ -1,9 +1,6 @@
 import * as z from "zod/mini";
-import type { LeaseContent } from "../kubernetes/leases.ts";
+import type { LeaseContent } from "../model/lease.ts";
 import { optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
-
-/** What a transition asks of us. `discard` is a warm-pool instance that is terminated. */
-export type Work = "terminate" | "pool" | "root-volume" | "spot" | "discard" | "launch" | "warm-up";
 
 const schema = z.looseObject({
   v: z.number(),

@@ -1,12 +1,13 @@
 import { MINUTE, SECOND, wholeSecond } from "../base/clock.ts";
 import { reportRestored } from "../drain/restored-report.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
+import type { Blocker } from "../model/blocker.ts";
+import type { NodeView } from "../model/node.ts";
+import { storedWork } from "../model/work.ts";
 import { whyUnusable } from "../policy/readiness.ts";
 import { EarlierBatch } from "../rollout/earlier-batch.ts";
 import { noteFailedLaunch, notePassedLaunch } from "../rollout/failed-launches.ts";
 import { interruptionOf, marksOf, restore } from "../state/marks.ts";
-import type { Complete, Job, Next, Task, Wait } from "../worker/job.ts";
-import { abandon, proceed, wait } from "../worker/job.ts";
+import { abandon, type Complete, type Job, type Next, proceed, type Task, type Wait, wait } from "../worker/job.ts";
 
 /** A node with an unusual name is noticed as it registers. Only when that takes long is a large cluster read in full. */
 const SEARCH_AFTER_MS = 2 * MINUTE;
@@ -18,11 +19,8 @@ export class LaunchGate implements Task {
   private awakeNode: string | undefined;
   private earlierBatch: EarlierBatch | undefined;
   private kubelet = { renewedAt: 0, readAt: Number.NEGATIVE_INFINITY };
-  private readonly job: Job;
 
-  constructor(job: Job) {
-    this.job = job;
-  }
+  constructor(private readonly job: Job) {}
 
   async shortcut(): Promise<Complete | undefined> {
     this.job.cordonDone();
@@ -33,12 +31,12 @@ export class LaunchGate implements Task {
   }
 
   async step(): Promise<Next> {
-    const { rt, tracker, times } = this.job;
-    const now = rt.clock.now();
+    const { clock, cluster, tracker, times } = this.job;
+    const now = clock.now();
     this.earlierBatch ??= new EarlierBatch(this.job);
     const searchAt = times.began + SEARCH_AFTER_MS;
     const node = await (now >= times.deadline ? tracker.findAsOf(times.deadline) : tracker.find(now >= searchAt));
-    if (!node) return this.notYet(wait("no node has registered", now < searchAt ? searchAt : undefined));
+    if (!node) return this.notYet(wait({ kind: "no-node" }, now < searchAt ? searchAt : undefined));
     if (interruptionOf(node, now) !== undefined) return abandon("the Spot instance is being interrupted");
 
     const unusable = whyUnusable(node);
@@ -46,13 +44,15 @@ export class LaunchGate implements Task {
     const blocker = unusable ? wait(unusable) : known ? undefined : await this.leftOver(node);
     if (blocker) return this.notYet(blocker);
     this.passed = true;
-    const restored = await tracker.edit(node, restore(Number.POSITIVE_INFINITY), () => this.job.confirm());
-    if (!known || restored !== node) reportRestored(rt, this.job.log, node, restored);
+    const restored = await tracker.edit(cluster.nodes, node, restore(Number.POSITIVE_INFINITY), () =>
+      this.job.confirm(),
+    );
+    if (!known || restored !== node) reportRestored(this.job, node, restored);
     this.awakeNode = node.uid;
     return (await this.earlierBatch.pending()) ?? proceed(`node ${node.name} is Ready`);
   }
 
-  async timeUp({ blocker, failed }: Wait & { failed?: boolean }): Promise<Complete> {
+  async timeUp(blocker: string, failed: boolean): Promise<Complete> {
     if (this.passed) return proceed(`the node is Ready; out of time while waiting for ${blocker}`);
     // A broken drainer must not cost capacity.
     if (failed) return proceed(`out of time, and the cluster could not be asked: ${blocker}`);
@@ -66,22 +66,22 @@ export class LaunchGate implements Task {
 
   /** A node that fails while it is held for an earlier batch gets READY_TIMEOUT to recover, and no more. */
   private notYet(blocker: Wait): Wait {
-    const { rt, times } = this.job;
-    times.heldUntil = Math.min(times.heldUntil, rt.clock.now() + rt.settings.readyTimeout);
+    const { clock, settings, times } = this.job;
+    times.heldUntil = Math.min(times.heldUntil, clock.now() + settings.readyTimeout);
     this.passed = false;
     return blocker;
   }
 
   /** Ready stays True for a while after a kubelet has stopped, so it may date from before the machine's sleep. */
   private async leftOver(node: NodeView): Promise<Wait | undefined> {
-    const { rt, tracker, times, group, origin } = this.job;
-    const now = rt.clock.now();
-    const blocker = `node ${node.name} has not reported since the instance woke up`;
+    const { clock, cluster, tracker, times, group, origin } = this.job;
+    const now = clock.now();
+    const blocker: Blocker = { kind: "asleep", subject: node.name };
     const { leaving } = marksOf(node);
     const heartbeatAt = node.ready?.heartbeatAt ?? 0;
     const startedAt = wholeSecond(tracker.machine?.startedAt ?? 0);
     const sameBoot = leaving?.bootId !== undefined && leaving.bootId === node.bootId;
-    if (sameBoot && leaving?.work === "root-volume") return wait(blocker);
+    if (sameBoot && storedWork(leaving?.work).reboots) return wait(blocker);
 
     // A kubelet that resumes from hibernation has no reason to write its status; one that has booted always does.
     if (group.warmPool?.state !== "Hibernated") {
@@ -97,7 +97,7 @@ export class LaunchGate implements Task {
     // EC2 cuts the start to seconds too.
     const awake = (): boolean => this.kubelet.renewedAt > Math.max(times.began, startedAt + SECOND);
     if (!awake() && (now >= this.kubelet.readAt + pause || now >= times.deadline)) {
-      this.kubelet = { renewedAt: (await rt.cluster.nodes.kubeletRenewedAt(node)) ?? 0, readAt: now };
+      this.kubelet = { renewedAt: (await cluster.nodes.kubeletRenewedAt(node)) ?? 0, readAt: now };
     }
     if (!awake()) return wait(blocker, this.kubelet.readAt + pause);
     // A kubelet that has just started renews its Lease and reports that it is not Ready, in either order.

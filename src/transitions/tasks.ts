@@ -1,15 +1,17 @@
-import { DryRun } from "../triggers/dry-run.ts";
-import type { Complete, Job, Task } from "../worker/job.ts";
-import { proceed } from "../worker/job.ts";
+import { WORK } from "../model/work.ts";
+import { type Complete, type Job, proceed, type Task } from "../worker/job.ts";
 import { LaunchGate } from "./launch.ts";
 import { Termination } from "./terminate.ts";
 import { WarmUp } from "./warm-up.ts";
 
-const discard = async (): Promise<Complete> => proceed("nothing runs on an instance in the warm pool");
+export const NOTHING_TO_DO = proceed("nothing runs on an instance in the warm pool");
+const discard = async (): Promise<Complete> => NOTHING_TO_DO;
 
-export function taskFor(job: Job): Task {
-  if (job.work === "discard") return { shortcut: discard, step: discard, timeUp: discard };
-  if (job.rt.settings.dryRun) return new DryRun(job);
-  if (job.work === "launch") return new LaunchGate(job);
-  return job.work === "warm-up" ? new WarmUp(job) : new Termination(job);
-}
+const TASKS = {
+  drain: (job: Job) => new Termination(job),
+  gate: (job: Job) => new LaunchGate(job),
+  "warm-up": (job: Job) => new WarmUp(job),
+  none: () => ({ shortcut: discard, step: discard, timeUp: discard }),
+};
+
+export const taskFor = (job: Job): Task => TASKS[WORK[job.work].task](job);

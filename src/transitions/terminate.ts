@@ -1,10 +1,10 @@
-import { isOn } from "../aws/machines.ts";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { count, firstFew } from "../base/text.ts";
 import { Drain } from "../drain/drain.ts";
+import { isOn } from "../model/machine.ts";
+import { isInterruption } from "../model/work.ts";
 import { stopRollOut } from "../rollout/stop.ts";
-import type { Complete, Job, Next, Task, Wait } from "../worker/job.ts";
-import { abandon, proceed, wait } from "../worker/job.ts";
+import { abandon, type Complete, type Job, type Next, proceed, type Task, wait } from "../worker/job.ts";
 
 /** How long after its machine started a node may still join. */
 const JOINING_MS = 3 * MINUTE;
@@ -12,12 +12,10 @@ const JOINING_MS = 3 * MINUTE;
 /** An instance leaves service: for good, for the warm pool, for a new root volume, or to a Spot interruption. */
 export class Termination implements Task {
   private drain: Drain | undefined;
-  private readonly job: Job;
   private readonly startedAt: number;
 
-  constructor(job: Job) {
-    this.job = job;
-    this.startedAt = job.rt.clock.now();
+  constructor(private readonly job: Job) {
+    this.startedAt = job.clock.now();
   }
 
   async shortcut(): Promise<Complete | undefined> {
@@ -32,30 +30,29 @@ export class Termination implements Task {
   }
 
   async step(): Promise<Next> {
-    const { tracker, rt } = this.job;
+    const { clock, cluster, tracker } = this.job;
     this.drain ??= new Drain(this.job);
     let node = await tracker.find(true);
     if (!node && !tracker.latest) {
       this.job.cordonDone();
       const joinsUntil = (tracker.machine?.startedAt ?? this.job.times.since) + JOINING_MS;
-      if (rt.clock.now() < joinsUntil)
-        return wait("a node, which may still join from so young an instance", joinsUntil);
+      if (clock.now() < joinsUntil) return wait({ kind: "young-instance" }, joinsUntil);
       node = await tracker.findAsOf(Math.max(joinsUntil, this.startedAt));
       if (!node) return proceed("the instance has no node");
     }
     // Pods outlive a deleted Node for a while. Its name is ours to go by unless another Node has taken it.
-    this.drain.orphaned = !node;
+    const orphaned = !node;
     node ??= tracker.latest;
-    if (!node || (this.drain.orphaned && (await rt.cluster.nodes.named(node.name)))) {
-      return (await tracker.findAsOf(rt.clock.now()))
-        ? wait("its Node, which has registered again", rt.clock.now() + SECOND)
+    if (!node || (orphaned && (await cluster.nodes.named(node.name)))) {
+      return (await tracker.findAsOf(clock.now()))
+        ? wait({ kind: "registered-again" }, clock.now() + SECOND)
         : proceed("the instance's Node is gone");
     }
-    return (await this.drain.step(node)) ?? this.withForcedPods(proceed("the node is drained"));
+    return (await this.drain.step(node, orphaned)) ?? this.withForcedPods(proceed("the node is drained"));
   }
 
-  async timeUp({ blocker, failed }: Wait & { failed?: boolean }): Promise<Complete> {
-    const { rt, tracker, work } = this.job;
+  async timeUp(blocker: string, failed: boolean): Promise<Complete> {
+    const { settings, tracker, work } = this.job;
     if (!failed && !tracker.latest) return proceed("the instance has no node");
     const left = await this.drain?.podsLeft();
     if (left?.length === 0)
@@ -64,7 +61,7 @@ export class Termination implements Task {
     const reason = left
       ? `out of time with ${count(left.length, "pod")} left`
       : `out of time, and the cluster could not be asked: ${blocker}`;
-    if (rt.settings.onDrainTimeout === "force" || work === "spot") {
+    if (settings.onDrainTimeout === "force" || isInterruption(work)) {
       return { ...proceed(reason), forced: true, pods: [...(this.drain?.forcedPods ?? []), ...(left ?? [])] };
     }
     await stopRollOut(

@@ -1,18 +1,18 @@
-import { carriesClusterTag, type Group } from "../aws/groups.ts";
 import { MINUTE, sleep } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
 import { isOurHook } from "../config/settings.ts";
+import { carriesClusterTag, type Group } from "../model/group.ts";
 import { staggerFor } from "../policy/crowd.ts";
 import { Action, ourHooks } from "../worker/action.ts";
-import type { Answer, Runtime } from "../worker/runtime.ts";
-import { work } from "../worker/worker.ts";
+import type { Answer, Observer } from "../worker/runtime.ts";
+import type { Actor } from "./actor.ts";
 import type { HookEvent } from "./parse.ts";
 
 /** Describe can lag behind a new wait, and a heartbeat behind Describe. */
 const PROOF_RETRY_MS = [300, 700, 1500];
 
 /** The group, or why it is none of our business. */
-export async function readOurGroup(rt: Runtime, name: string): Promise<Group | string> {
+export async function readOurGroup(rt: Observer, name: string): Promise<Group | string> {
   const { clusterName } = rt.settings;
   const group = await rt.cloud.groups.named(name);
   if (!group) return `there is no group ${quote(name)} in this account and region`;
@@ -22,7 +22,7 @@ export async function readOurGroup(rt: Runtime, name: string): Promise<Group | s
 }
 
 /** Lets the invocation's other drains wait for this instance's cordon. Returns the function that ends their wait. */
-export function announceCordon(rt: Runtime, instanceId: string): () => void {
+export function announceCordon(rt: Observer, instanceId: string): () => void {
   let done = (): void => {};
   rt.cordoning.set(
     instanceId,
@@ -34,7 +34,7 @@ export function announceCordon(rt: Runtime, instanceId: string): () => void {
 }
 
 /** The event only says where to look. Nothing is touched until Auto Scaling has borne it out. */
-export async function onHook(rt: Runtime, event: HookEvent): Promise<Answer> {
+export async function onHook(rt: Observer, actor: Actor, event: HookEvent): Promise<Answer> {
   const { instanceId, hook, token, on, time, origin } = event;
   const ignore = (reason: string): Answer => {
     rt.log.info(`Ignored: ${reason}`, { instanceId, group: event.group, node: null });
@@ -62,7 +62,7 @@ export async function onHook(rt: Runtime, event: HookEvent): Promise<Answer> {
       const action = instance && (await Action.prove(rt, group, instance, { on, hook, token }));
       // Without a token, nothing ties the event's time and origin to the wait that is open.
       if (action)
-        return await work(rt, {
+        return await actor.work({
           group,
           instanceId,
           action,

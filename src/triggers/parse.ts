@@ -1,6 +1,8 @@
+import type { EventBridgeEvent, SNSEventRecord, SQSRecord } from "aws-lambda";
 import * as z from "zod/mini";
 import { InputError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
+import type { PlanTarget } from "../model/plan.ts";
 
 export interface HookEvent {
   kind: "hook";
@@ -24,18 +26,11 @@ export interface HealthEvent {
   instanceIds: string[];
 }
 
-export interface PlanRequest {
-  kind: "plan";
-  instanceId?: string;
-  node?: string;
-  group?: string;
-}
-
 export type Request =
   | HookEvent
   | SpotEvent
   | HealthEvent
-  | PlanRequest
+  | ({ kind: "plan" } & PlanTarget)
   | { kind: "sweep" | "check" }
   | { kind: "status"; group?: string }
   | { kind: "refresh"; group: string }
@@ -103,7 +98,10 @@ function read<Schema extends z.ZodMiniType>(schema: Schema, value: unknown): z.i
   throw malformed(issue?.path.join(".") || "the event", issue?.message ?? "valid");
 }
 
-const isObject = (value: unknown): value is Record<string, unknown> =>
+/** Lambda's own shapes name the fields. A payload can be pasted, so no value is trusted before it is parsed. */
+type Unchecked<Shape> = { [Field in keyof Shape]?: unknown } & Record<string, unknown>;
+
+const isObject = <Shape = EventBridgeEvent<string, unknown>>(value: unknown): value is Unchecked<Shape> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 const unknown = (reason: string): Request => ({ kind: "unknown", reason });
 
@@ -189,8 +187,9 @@ function parse(payload: unknown, wrappingsLeft: number): Request[] {
     if (!Array.isArray(records) || records.length === 0 || records.length > MAX_RECORDS)
       throw malformed("Records", `a list of 1 to ${MAX_RECORDS}`);
     return records.flatMap((record: unknown, index) => {
-      if (!isObject(record)) throw malformed(`Records.${index}`, "an object");
-      if (isObject(record.Sns)) return fromMessage(record.Sns.Message, `Records.${index}.Sns.Message`, wrappingsLeft);
+      if (!isObject<SNSEventRecord & SQSRecord>(record)) throw malformed(`Records.${index}`, "an object");
+      if (isObject<SNSEventRecord["Sns"]>(record.Sns))
+        return fromMessage(record.Sns.Message, `Records.${index}.Sns.Message`, wrappingsLeft);
       return "body" in record
         ? fromMessage(record.body, `Records.${index}.body`, wrappingsLeft)
         : unknown("the record is from neither SNS nor SQS");

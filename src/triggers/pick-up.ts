@@ -1,25 +1,19 @@
-import type { Group, Instance } from "../aws/groups.ts";
 import { SECOND, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import type { LeaseView } from "../kubernetes/leases.ts";
-import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
+import type { Group, Instance } from "../model/group.ts";
+import { isWaiting, workFor } from "../model/instance-state.ts";
+import { byInstance } from "../model/node.ts";
+import { SPOT_WARNING_MS } from "../model/work.ts";
 import { isAvailable, isOverdue } from "../state/lock.ts";
 import { interruptionOf } from "../state/marks.ts";
-import { Action, isWaiting, ourHooks, workFor } from "../worker/action.ts";
-import type { Answer, Runtime } from "../worker/runtime.ts";
-import { SPOT_WARNING_MS } from "../worker/wait-times.ts";
-import { work } from "../worker/worker.ts";
+import { Action, ourHooks } from "../worker/action.ts";
+import type { Answer, Observer } from "../worker/runtime.ts";
+import type { Actor, Stored } from "./actor.ts";
 import { announceCordon } from "./on-hook.ts";
 
 /** Each holds two watches open, and Lambda allows a process 1,024 file descriptors. */
 const MAX_WORKERS = 150;
 const SECOND_PROOF_AFTER_MS = 1.5 * SECOND;
-
-/** Our marked nodes and our Leases. */
-export interface Stored {
-  nodes: NodeView[];
-  leases: LeaseView[];
-}
 
 interface Unattended {
   group: Group;
@@ -35,7 +29,8 @@ export interface PickedUp {
 
 /** Starts work on each instance that waits, or is being interrupted, with nobody working on it. */
 export function pickUp(
-  rt: Runtime,
+  rt: Observer,
+  actor: Actor,
   groups: Group[],
   stored: Stored | undefined,
   onError: (what: string, error: unknown) => void,
@@ -69,7 +64,7 @@ export function pickUp(
       workers++;
       const eventTime = action || !interruptAt ? undefined : interruptAt - SPOT_WARNING_MS;
       return [
-        await work(rt, { group, instanceId: instance.id, action, eventTime, cordonDone }).finally(() => workers--),
+        await actor.work({ group, instanceId: instance.id, action, eventTime, cordonDone }).finally(() => workers--),
       ];
     } catch (error) {
       onError(`instance ${instance.id}`, error);
@@ -83,7 +78,7 @@ export function pickUp(
   return { notOurs: Promise.allSettled(proofs).then(() => notOurs), answers };
 }
 
-function unattended(rt: Runtime, groups: Group[], stored: Stored | undefined): Unattended[] {
+function unattended(rt: Observer, groups: Group[], stored: Stored | undefined): Unattended[] {
   const now = rt.clock.now();
   const nodes = byInstance(stored?.nodes ?? []);
   const locks = new Map(stored?.leases.map((lease) => [lease.name, lease]));
@@ -99,7 +94,7 @@ function unattended(rt: Runtime, groups: Group[], stored: Stored | undefined): U
   );
 }
 
-async function prove(rt: Runtime, group: Group, seen: Instance): Promise<Action | undefined> {
+async function prove(rt: Observer, group: Group, seen: Instance): Promise<Action | undefined> {
   if (!isWaiting(seen) || !(await ourHooks(rt, group.name)).some(({ on }) => workFor(seen, on))) return undefined;
   const action = await Action.prove(rt, group, seen);
   if (action) return action;

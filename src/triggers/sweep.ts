@@ -1,15 +1,13 @@
-import type { Group } from "../aws/groups.ts";
 import { SECOND, within } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
 import { messageOf } from "../base/errors.ts";
-import { byInstance, type NodeView } from "../kubernetes/nodes.ts";
-import { removeStaleLeases } from "../upkeep/leases.ts";
+import type { Group } from "../model/group.ts";
+import { byInstance, type NodeView } from "../model/node.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import type { Attempt } from "../upkeep/marked-nodes.ts";
-import { settleMarkedNodes } from "../upkeep/marked-nodes.ts";
-import { tendGroup } from "../upkeep/tend.ts";
-import type { Answer, Runtime } from "../worker/runtime.ts";
-import { pickUp, type Stored } from "./pick-up.ts";
+import type { Answer, Observer } from "../worker/runtime.ts";
+import type { Actor, Stored } from "./actor.ts";
+import { pickUp } from "./pick-up.ts";
 
 export interface SweepAnswer {
   outcome: "swept";
@@ -24,7 +22,7 @@ export interface SweepAnswer {
 const CLUSTER_READ_MS = 5 * SECOND;
 
 /** Finishes whatever no invocation is working on, and looks after the nodes that stay. */
-export async function sweep(rt: Runtime): Promise<SweepAnswer> {
+export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
   const { cluster, cloud, clock, settings } = rt;
   const errors: string[] = [];
   const onError = (what: string, error: unknown): void => {
@@ -44,16 +42,13 @@ export async function sweep(rt: Runtime): Promise<SweepAnswer> {
     attempt(`the warm pool of ${group.name}`, () => cloud.groups.withPool(group)),
   );
   const groups = listed.map((group, index) => pooled[index] ?? group);
-  const { notOurs, answers } = pickUp(rt, groups, stored, onError);
+  const { notOurs, answers } = pickUp(rt, actor, groups, stored, onError);
 
   const upkeep = async (known: Stored): Promise<Unhealthy[]> => {
-    const mayTidy = !settings.dryRun;
-    const tidyLeases = async (): Promise<void> => removeStaleLeases(rt, { ...known, groups, notOurs: await notOurs });
+    const all = await nodes;
     const [unhealthy] = await Promise.all([
-      tendAll(rt, groups, known, await nodes, attempt),
-      mayTidy && attempt("marked nodes", () => settleMarkedNodes(rt, { ...known, groups }, attempt)),
-      // A pool that could not be read may hold an instance that still waits.
-      mayTidy && pooled.every(Boolean) && attempt("Leases", tidyLeases),
+      tendAll(rt, actor, groups, known, all, attempt),
+      actor.tidy({ ...known, groups }, pooled.every(Boolean) ? notOurs : undefined, attempt),
     ]);
     return unhealthy;
   };
@@ -62,14 +57,15 @@ export async function sweep(rt: Runtime): Promise<SweepAnswer> {
   return { outcome: "swept", groups: groups.length, instances: await answers, unhealthy, errors };
 }
 
-async function readStored({ cluster, clock }: Runtime): Promise<Stored> {
+async function readStored({ cluster, clock }: Observer): Promise<Stored> {
   const read = await within(clock, CLUSTER_READ_MS, Promise.all([cluster.nodes.marked(), cluster.leases.all()]));
   if (!read) throw new Error(`no answer within ${CLUSTER_READ_MS / SECOND} s`);
   return { nodes: read[0], leases: read[1] };
 }
 
 async function tendAll(
-  rt: Runtime,
+  rt: Observer,
+  actor: Actor,
   groups: Group[],
   { leases }: Stored,
   nodes: NodeView[] | undefined,
@@ -78,7 +74,7 @@ async function tendAll(
   if (!nodes) return [];
   const maintenance = await attempt("scheduled maintenance", () => rt.cloud.machines.scheduledMaintenance());
   const surroundings = { nodes: byInstance(nodes), leases, maintenance };
-  const unhealthy = (await mapLimited(groups, 5, (group) => tendGroup(rt, group, surroundings, attempt))).flat();
+  const unhealthy = (await mapLimited(groups, 5, (group) => actor.tend(group, surroundings, attempt))).flat();
   rt.measure({ UnhealthyInstances: unhealthy.length });
   return unhealthy;
 }

@@ -1,18 +1,17 @@
-import type { Instance } from "../aws/groups.ts";
-import type { Machine } from "../aws/machines.ts";
-import { isGone, isOn } from "../aws/machines.ts";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import { reportRestored } from "../drain/restored-report.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
-import { isReady } from "../kubernetes/nodes.ts";
+import type { Instance } from "../model/group.ts";
+import { stateOf } from "../model/instance-state.ts";
+import { isGone, isOn, type Machine } from "../model/machine.ts";
+import { isReady, type NodeView } from "../model/node.ts";
+import { isInterruption } from "../model/work.ts";
 import { editNode } from "../state/edit-node.ts";
 import { declareOutOfService, interruptionOf, marksOf, restore, setAvoid } from "../state/marks.ts";
 import type { Runtime } from "../worker/runtime.ts";
 
 /** Kubernetes acts on the out-of-service taint in a pass that runs every 20 s, once Ready has lapsed after 50 s. */
 const VOLUME_RELEASE_MS = 90 * SECOND;
-const STAYING = ["InService", "Standby", "EnteringStandby", "Detaching", "Detached"];
 
 export interface MarkedNode {
   node: NodeView;
@@ -29,28 +28,28 @@ export async function settleDrained(rt: Runtime, { node, machine, instance, busy
   const { leaving } = marksOf(node);
   if (!leaving) return;
   const log = rt.log.with({ instanceId: machine.id, group: instance?.group ?? machine.group ?? null, node: node.name });
-  const pooled = instance?.state.startsWith("Warmed:") && !instance.state.includes("Terminat");
+  const pooled = instance && stateOf(instance).pooled;
 
   // A detached instance loses its group's tag. One that keeps it has been terminated, and EC2 is behind.
-  const staying = instance ? STAYING.includes(instance.state) : !machine.group;
+  const staying = instance ? stateOf(instance).staying : !machine.group;
 
   // EC2 can be slow to know an instance, so "unknown" counts only once Auto Scaling has let go of it too.
   if (isGone(machine) && !pooled && (machine.state === "terminated" || !instance)) {
     const adopted = isReady(node) && node.bootId !== leaving.bootId;
     if (node.attachedVolumes > 0 && !adopted) await freeVolumes(rt, log, node, true);
     if (await nodes.remove(node)) log.info("Removed the Node: its machine is gone");
-  } else if (machine.state === "stopped" && instance?.state === "Warmed:Stopped") {
+  } else if (machine.state === "stopped" && pooled === "stopped") {
     const onNode = node.attachedVolumes > 0 && !marksOf(node).outOfService ? await rt.cluster.pods.on(node.name) : [];
     if (onNode.some((pod) => pod.graceEndsAt && pod.claims.length > 0)) await freeVolumes(rt, log, node, false);
   } else if (isOn(machine) && !busy && staying) {
     if (interruptionOf(node, rt.clock.now()) !== undefined) return;
     // What the autoscaler has put on since then is for a new scale-down.
-    const undo = restore(leaving.work === "spot" ? 0 : Date.parse(leaving.since) + MINUTE);
+    const undo = restore(isInterruption(leaving.work) ? 0 : Date.parse(leaving.since) + MINUTE);
     // Marks that have changed since they were read belong to a drain that began after Auto Scaling was asked.
     const restored = await editNode(nodes, node, (seen) =>
       JSON.stringify(marksOf(seen).leaving) === JSON.stringify(leaving) ? undo(seen) : undefined,
     );
-    if (restored && !marksOf(restored).leaving) reportRestored(rt, log, node, restored);
+    if (restored && !marksOf(restored).leaving) reportRestored({ ...rt, log }, node, restored);
   }
 }
 

@@ -1,9 +1,8 @@
-import type { Group } from "../aws/groups.ts";
 import { mapLimited } from "../base/collections.ts";
-import type { LeaseView } from "../kubernetes/leases.ts";
-import { isHeld } from "../kubernetes/leases.ts";
+import type { Group } from "../model/group.ts";
+import { isWaiting } from "../model/instance-state.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
 import { groupRecordOf } from "../state/group-record.ts";
-import { isWaiting } from "../worker/action.ts";
 import type { Runtime } from "../worker/runtime.ts";
 
 export interface LeaseSurvey {

@@ -1,13 +1,11 @@
-import type { Group } from "../aws/groups.ts";
-import { isBastion } from "../aws/groups.ts";
-import { isOn } from "../aws/machines.ts";
 import { iso } from "../base/clock.ts";
 import { formatDuration } from "../config/duration.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
-import { isReady } from "../kubernetes/nodes.ts";
+import { type Group, isBastion } from "../model/group.ts";
+import { isInService } from "../model/instance-state.ts";
+import { isOn } from "../model/machine.ts";
+import { isReady, type NodeView } from "../model/node.ts";
 import type { GroupRecord } from "../state/group-record.ts";
-import { changeGroupRecord } from "../state/group-record.ts";
-import type { Runtime } from "../worker/runtime.ts";
+import type { Reader } from "../worker/runtime.ts";
 
 export interface Unhealthy {
   instanceId: string;
@@ -23,20 +21,22 @@ export interface Liveness {
   notReady: number;
   /** Those that have been so for long, the longest first. */
   unhealthy: Unhealthy[];
+  /** What the next look needs to know. */
+  missing?: GroupRecord["missing"];
 }
 
 /** Looks at in-service instances alone: never at one in the pool, on standby or still launching. */
 export async function assessLiveness(
-  rt: Pick<Runtime, "settings" | "clock" | "cloud" | "cluster">,
+  rt: Reader,
   group: Group,
   nodes: Map<string, NodeView>,
   record?: GroupRecord,
 ): Promise<Liveness> {
   const { settings, clock } = rt;
   const now = clock.now();
-  const inService = group.instances.filter(({ state }) => state === "InService").map(({ id }) => id);
+  const inService = group.instances.filter(isInService).map(({ id }) => id);
   // A bastion never joins the cluster.
-  if (isBastion(group)) return { capacity: inService.length, notReady: 0, unhealthy: [] };
+  if (isBastion(group)) return { capacity: inService.length, notReady: 0, unhealthy: [], missing: record?.missing };
   const suspects = [...(await rt.cloud.machines.many(inService.filter((id) => !isReady(nodes.get(id))))).values()];
   // A machine that is off is no capacity and no fault of the node's: Auto Scaling's own health check replaces it.
   const running = suspects.filter(isOn);
@@ -54,14 +54,14 @@ export async function assessLiveness(
     const since = Math.max(startedAt, Date.parse(firstSeen));
     return { id, node, since, reason: `no node has joined in ${formatDuration(now - since)}` };
   });
-  const remembered = settings.replaceUnhealthyAfter ? missing : undefined;
-  if (!settings.dryRun && JSON.stringify(remembered) !== JSON.stringify(record?.missing)) {
-    await changeGroupRecord(rt.cluster.leases, group.name, now, () => ({ missing: remembered }));
-  }
-
   const unhealthy = found
     .filter(({ since }) => now - since >= (settings.replaceUnhealthyAfter ?? settings.readyTimeout))
     .sort((one, other) => one.since - other.since)
     .map(({ id, node, reason }) => ({ instanceId: id, group: group.name, node: node?.name, reason }));
-  return { capacity: inService.length - (suspects.length - running.length), notReady: running.length, unhealthy };
+  return {
+    capacity: inService.length - (suspects.length - running.length),
+    notReady: running.length,
+    unhealthy,
+    missing: settings.replaceUnhealthyAfter ? missing : undefined,
+  };
 }

@@ -1,8 +1,7 @@
-import type { Group } from "../aws/groups.ts";
 import { mapLimited } from "../base/collections.ts";
-import type { LeaseView } from "../kubernetes/leases.ts";
-import { isHeld } from "../kubernetes/leases.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
+import type { Group } from "../model/group.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
+import type { NodeView } from "../model/node.ts";
 import { marksOf } from "../state/marks.ts";
 import type { Runtime } from "../worker/runtime.ts";
 import { settleDrained, unmarkStray } from "./departed.ts";

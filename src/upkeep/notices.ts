@@ -1,6 +1,7 @@
-import type { Group } from "../aws/groups.ts";
 import { HOUR } from "../base/clock.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
+import type { Group } from "../model/group.ts";
+import { isInService } from "../model/instance-state.ts";
+import type { NodeView } from "../model/node.ts";
 import { editNode } from "../state/edit-node.ts";
 import { marksOf, setAvoid } from "../state/marks.ts";
 import type { Runtime } from "../worker/runtime.ts";
@@ -20,7 +21,8 @@ export async function markNotices(
   maintenance: Map<string, string> | undefined,
 ): Promise<Unhealthy[]> {
   const noticed: Unhealthy[] = [];
-  for (const { id, state } of group.instances) {
+  for (const instance of group.instances) {
+    const { id } = instance;
     const node = nodes.get(id);
     if (!node || (node.marks === undefined && !maintenance?.has(id))) continue;
     const { avoid = {} } = marksOf(node);
@@ -29,7 +31,7 @@ export async function markNotices(
     const who = { instanceId: id, group: group.name, node: node.name };
     const reason = scheduled ? `EC2 has scheduled ${scheduled}` : "EC2 recommends a rebalance";
 
-    if (expired || (scheduled !== avoid.maintenance && (state === "InService" || !scheduled))) {
+    if (expired || (scheduled !== avoid.maintenance && (isInService(instance) || !scheduled))) {
       await editNode(
         rt.cluster.nodes,
         node,
@@ -42,7 +44,7 @@ export async function markNotices(
       if (scheduled) rt.postEvent(node, { type: "Normal", reason: "MaintenanceScheduled", note });
     }
     const rebalance = avoid.rebalance && !expired && !group.rebalancesItself;
-    if (state === "InService" && (scheduled || rebalance)) noticed.push({ ...who, reason });
+    if (isInService(instance) && (scheduled || rebalance)) noticed.push({ ...who, reason });
   }
   return noticed;
 }

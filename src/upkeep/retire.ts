@@ -1,8 +1,10 @@
-import type { Group } from "../aws/groups.ts";
 import { iso, MINUTE } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
+import type { Group } from "../model/group.ts";
+import { isInService, stateOf } from "../model/instance-state.ts";
 import { changeGroupRecord } from "../state/group-record.ts";
 import { ourHooks } from "../worker/action.ts";
-import type { Runtime } from "../worker/runtime.ts";
+import type { Observer, Runtime } from "../worker/runtime.ts";
 import type { Liveness, Unhealthy } from "./liveness.ts";
 
 /** By then Auto Scaling shows an instance that we marked as unhealthy, unless the call was lost. */
@@ -15,36 +17,49 @@ function whyNotNow(group: Group, { capacity, notReady }: Liveness): string | und
     return `${notReady} of the group's ${capacity} nodes are unhealthy, more than a fifth`;
   const suspended = group.suspendedProcesses.find((process) => NEEDED_PROCESSES.includes(process));
   if (suspended) return `the group's ${suspended} process is suspended`;
-  const moving = group.instances.find(({ state, healthy }) =>
-    state === "InService"
-      ? !healthy
-      : /^(Pending|Terminating|ReplacingRootVolume)/.test(state) && !state.endsWith("Retained"),
-  );
-  if (moving) return `one at a time: ${moving.id} is ${moving.state === "InService" ? "being replaced" : moving.state}`;
+  const moving = group.instances.find((each) => (isInService(each) ? !each.healthy : stateOf(each).moving));
+  if (moving) return `one at a time: ${moving.id} is ${isInService(moving) ? "being replaced" : moving.state}`;
   return capacity < group.desiredCapacity && !group.weighted ? "the group is below its desired capacity" : undefined;
 }
 
-/** Has the group replace one instance, through the normal drain, if that is safe now. */
-export async function replaceOne(rt: Runtime, group: Group, candidate: Unhealthy, liveness: Liveness): Promise<void> {
-  const { instanceId, reason } = candidate;
-  const now = rt.clock.now();
-  const log = rt.log.with({ instanceId, group: group.name, node: candidate.node ?? null });
+export const logAbout = ({ log }: Observer, { instanceId, group, node }: Unhealthy): Log =>
+  log.with({ instanceId, group, node: node ?? null });
+
+/** Reports the unhealthy instances, and names one that it is safe to replace now. `noticed` have a notice from EC2. */
+export async function chooseToRetire(
+  rt: Observer,
+  group: Group,
+  liveness: Liveness,
+  noticed: Unhealthy[] = [],
+): Promise<Unhealthy | undefined> {
+  const { settings } = rt;
+  const { unhealthy, notReady } = liveness;
+  for (const each of unhealthy) logAbout(rt, each).warn(`Unhealthy: ${each.reason}`);
+  // A working node is given up ahead of time only while all the others work too.
+  const aheadOfTime = settings.onMaintenanceNotice === "replace" && notReady === 0 ? noticed[0] : undefined;
+  const candidate = (settings.replaceUnhealthyAfter ? unhealthy[0] : undefined) ?? aheadOfTime;
+  if (!candidate) return undefined;
   const drains = async (): Promise<boolean> => (await ourHooks(rt, group.name)).some(({ on }) => on === "terminate");
   const obstacle =
     whyNotNow(group, liveness) ?? ((await drains()) ? undefined : "the group has no terminate hook of ours");
-  if (obstacle) return log.info(`Not replaced yet: ${obstacle}`);
-  if (rt.settings.dryRun) return log.info(`Dry run: would have the instance replaced: ${reason}`);
+  if (obstacle) logAbout(rt, candidate).info(`Not replaced yet: ${obstacle}`);
+  return obstacle ? undefined : candidate;
+}
 
+/** Has the group replace one instance, through the normal drain. */
+export async function retire(rt: Runtime, group: Group, candidate: Unhealthy): Promise<void> {
+  const { instanceId, reason } = candidate;
+  const now = rt.clock.now();
   // Overlapping sweeps may see different candidates; only the one that writes this acts.
   const claimed = await changeGroupRecord(rt.cluster.leases, group.name, now, ({ replacing }) => {
     const underWay =
       replacing &&
       now - Date.parse(replacing.at) < TAKES_EFFECT_MS &&
-      group.instances.some(({ id, state }) => id === replacing.instanceId && state === "InService");
+      group.instances.some((each) => each.id === replacing.instanceId && isInService(each));
     return underWay ? undefined : { replacing: { instanceId, at: iso(now) } };
   });
   if (!claimed) return;
   await rt.cloud.groups.markUnhealthy(instanceId);
-  log.warn(`Having Auto Scaling replace the instance: ${reason}`);
+  logAbout(rt, candidate).warn(`Having Auto Scaling replace the instance: ${reason}`);
   rt.measure({ InstancesReplaced: 1 }, { instanceId, group: group.name });
 }

@@ -1,17 +1,14 @@
-import type { Group } from "../aws/groups.ts";
 import { HOUR } from "../base/clock.ts";
-import type { LeaseView } from "../kubernetes/leases.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
-import { byInstance } from "../kubernetes/nodes.ts";
-import { markOutdated } from "../rollout/stop.ts";
-import type { GroupRecord } from "../state/group-record.ts";
-import { changeGroupRecord, groupRecordOf } from "../state/group-record.ts";
-import { readOurGroup } from "../triggers/on-hook.ts";
+import type { Group } from "../model/group.ts";
+import type { LeaseView } from "../model/lease.ts";
+import type { NodeView } from "../model/node.ts";
+import { markOutdated } from "../rollout/outdated.ts";
+import { changeGroupRecord, type GroupRecord, recordOfGroup } from "../state/group-record.ts";
 import type { Runtime } from "../worker/runtime.ts";
 import { assessLiveness, type Unhealthy } from "./liveness.ts";
-import { type Attempt, orFail } from "./marked-nodes.ts";
+import type { Attempt } from "./marked-nodes.ts";
 import { markNotices } from "./notices.ts";
-import { replaceOne } from "./retire.ts";
+import { chooseToRetire, retire } from "./retire.ts";
 import { cordonRunningPool } from "./running-pool.ts";
 
 const KEEP_STOP_REASON_MS = 7 * 24 * HOUR;
@@ -30,43 +27,21 @@ export async function tendGroup(
   { nodes, leases, maintenance }: Surroundings,
   attempt: Attempt,
 ): Promise<Unhealthy[]> {
-  const { settings } = rt;
-  const record = leases
-    .filter(({ kind }) => kind === "group")
-    .map(groupRecordOf)
-    .find((each) => each?.group === group.name);
+  const record = recordOfGroup(leases, group.name);
   const what = `group ${group.name}`;
-  const change: Attempt = settings.dryRun ? async () => undefined : attempt;
-  await change(what, () => markOutdated(rt, group, nodes));
-  await change(what, () => cordonRunningPool(rt, group, nodes));
-  if (record) await change(what, () => followUp(rt, group, record));
-  const noticed = await change(what, () => markNotices(rt, group, nodes, maintenance));
-  const liveness = await attempt(what, () => assessLiveness(rt, group, nodes, record));
-  if (!liveness) return [];
-
-  const { unhealthy, notReady } = liveness;
-  for (const { reason, node = null, ...who } of unhealthy) rt.log.warn(`Unhealthy: ${reason}`, { ...who, node });
-  // A working node is given up ahead of time only while all the others work too.
-  const aheadOfTime = settings.onMaintenanceNotice === "replace" && notReady === 0 ? noticed?.[0] : undefined;
-  const candidate = (settings.replaceUnhealthyAfter ? unhealthy[0] : undefined) ?? aheadOfTime;
-  if (candidate) await attempt(what, () => replaceOne(rt, group, candidate, liveness));
-  return unhealthy;
-}
-
-/** As the sweep does it, for those of the named groups that are this cluster's. Returns their names. */
-export async function tendGroups(rt: Runtime, names: readonly string[]): Promise<string[]> {
-  const read = await Promise.all(names.map((name) => readOurGroup(rt, name)));
-  const groups = read.filter((group) => typeof group !== "string");
-  if (groups.length === 0) return [];
-  const { cluster, cloud } = rt;
-  const [nodes, leases, maintenance] = await Promise.all([
-    cluster.nodes.all(),
-    cluster.leases.all(),
-    cloud.machines.scheduledMaintenance(),
-  ]);
-  const surroundings = { nodes: byInstance(nodes), leases, maintenance };
-  for (const group of groups) await tendGroup(rt, group, surroundings, orFail);
-  return groups.map(({ name }) => name);
+  await attempt(what, () => markOutdated(rt, group, nodes));
+  await attempt(what, () => cordonRunningPool(rt, group, nodes));
+  if (record) await attempt(what, () => followUp(rt, group, record));
+  const noticed = await attempt(what, () => markNotices(rt, group, nodes, maintenance));
+  const liveness = await attempt(what, async () => {
+    const { missing, ...found } = await assessLiveness(rt, group, nodes, record);
+    if (JSON.stringify(missing) !== JSON.stringify(record?.missing))
+      await changeGroupRecord(rt.cluster.leases, group.name, rt.clock.now(), () => ({ missing }));
+    return found;
+  });
+  const candidate = liveness && (await attempt(what, () => chooseToRetire(rt, group, liveness, noticed)));
+  if (candidate) await attempt(what, () => retire(rt, group, candidate));
+  return liveness?.unhealthy ?? [];
 }
 
 /** Repeats a cancellation that did not go through, and forgets what no longer matters. */

@@ -1,26 +1,15 @@
-import type { Group, Instance } from "../aws/groups.ts";
-import type { ActionAddress, Hook, HookResult } from "../aws/hooks.ts";
 import { MINUTE, SECOND, within } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import type { Scope } from "../base/scope.ts";
 import { isOurHook } from "../config/settings.ts";
-import type { Work } from "../state/work-record.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Group, Instance } from "../model/group.ts";
+import type { ActionAddress, Hook, HookResult } from "../model/hook.ts";
+import { workFor } from "../model/instance-state.ts";
+import { WORK, type Work } from "../model/work.ts";
+import type { Observer, Reader } from "./runtime.ts";
 
-/** The work follows from the state that Auto Scaling reports and the hook that is open, never from the event. */
-const WORK: Record<string, Partial<Record<Hook["on"], Work>>> = {
-  "Terminating:Wait": { terminate: "terminate" },
-  "Warmed:Pending:Wait": { terminate: "pool", launch: "warm-up" },
-  "Warmed:Terminating:Wait": { terminate: "discard" },
-  "ReplacingRootVolume:Wait": { terminate: "root-volume" },
-  "Pending:Wait": { launch: "launch" },
-};
-
-export const workFor = ({ state }: Instance, on: Hook["on"]): Work | undefined => WORK[state]?.[on];
-export const isWaiting = ({ state }: Instance): boolean => Object.hasOwn(WORK, state);
-
-export async function ourHooks(rt: Pick<Runtime, "cloud" | "settings">, group: string): Promise<Hook[]> {
+export async function ourHooks(rt: Pick<Reader, "cloud" | "settings">, group: string): Promise<Hook[]> {
   return (await rt.cloud.hooks.of(group)).filter(({ name }) => isOurHook(rt.settings, name));
 }
 
@@ -28,29 +17,29 @@ type OpenHook = Hook & { address: ActionAddress };
 
 /** A wait that is proved to be ours and open. It spans all our hooks on its transition, should there be several. */
 export class Action {
-  readonly work: Work;
   private provenAt = 0;
   private readonly firstSeenAt: number;
   private identifiedAt: number;
   private beating: Promise<void> | undefined;
   private open: OpenHook[];
-  private readonly rt: Runtime;
-  private readonly instance: Instance;
   private readonly irreversible: boolean;
 
-  private constructor(rt: Runtime, group: Group, instance: Instance, work: Work, open: OpenHook[]) {
-    this.rt = rt;
-    this.instance = instance;
-    this.work = work;
+  private constructor(
+    private readonly rt: Pick<Observer, "cloud" | "clock" | "settings">,
+    group: Group,
+    private readonly instance: Instance,
+    readonly work: Work,
+    open: OpenHook[],
+  ) {
     this.open = open;
     this.firstSeenAt = rt.clock.now();
     this.identifiedAt = this.firstSeenAt;
-    this.irreversible = (work === "terminate" || work === "discard") && !group.retainsOnAbandon;
+    this.irreversible = !!WORK[work].final && !group.retainsOnAbandon;
   }
 
   /** Only a heartbeat that succeeds shows which hook is open. With a token, only that very action counts. */
   static async prove(
-    rt: Runtime,
+    rt: Pick<Observer, "cloud" | "clock" | "settings">,
     group: Group,
     instance: Instance,
     only: { on?: Hook["on"]; hook?: string; token?: string } = {},
@@ -82,7 +71,7 @@ export class Action {
   }
 
   /** Heartbeats until `owner` closes, whatever fails, and wakes it if the action ends. */
-  async keepAlive(owner: Scope, log: () => Log): Promise<void> {
+  async keepAlive(owner: Scope, log: Log): Promise<void> {
     const { clock } = this.rt;
     const beats = owner.child();
     for (let retryAt = 0; !beats.closed && !this.ended; ) {
@@ -95,9 +84,9 @@ export class Action {
       }
       try {
         await this.beat();
-        if (!this.ended && !beats.closed) log().info("Heartbeat sent");
+        if (!this.ended && !beats.closed) log.info("Heartbeat sent");
       } catch (error) {
-        if (!beats.closed) log().warn(`Heartbeat failed, and will be tried again: ${messageOf(error)}`);
+        if (!beats.closed) log.warn(`Heartbeat failed, and will be tried again: ${messageOf(error)}`);
         retryAt = clock.now() + SECOND;
       }
     }
@@ -151,7 +140,7 @@ export class Action {
 
   /** A warm-up and the launch into service wait on the same hook, and without a token they have the same address. */
   private get isAmbiguous(): boolean {
-    return this.work === "warm-up" && this.open.some(({ address }) => !address.token);
+    return WORK[this.work].task === "warm-up" && this.open.some(({ address }) => !address.token);
   }
 
   private async sendBeats(): Promise<void> {

@@ -1,7 +1,9 @@
 import { iso, MINUTE, SECOND } from "../base/clock.ts";
 import { clip } from "../base/text.ts";
 import { formatDuration } from "../config/duration.ts";
-import type { Job, Wait } from "./job.ts";
+import { describeBlockers, traitsOf } from "../model/blocker.ts";
+import { WORK } from "../model/work.ts";
+import { hasFailed, type Job, type Wait } from "./job.ts";
 
 /** Shorter waits are just the drain at work. */
 const SETTLED_MS = SECOND;
@@ -19,17 +21,20 @@ export class BlockerReport {
   private nextMetricAt = 0;
   private postedBlocked = false;
   private notedCountdown = false;
-  private readonly job: Job;
 
-  constructor(job: Job) {
-    this.job = job;
-    this.quietUntil = job.rt.clock.now() + LOG_SPACING_MS;
+  constructor(private readonly job: Job) {
+    this.quietUntil = job.clock.now() + LOG_SPACING_MS;
   }
 
   /** Returns when to be called again, should nothing change. */
-  async waiting({ blocker, blockedPods = 0, countdown = false }: Wait, failed: boolean): Promise<number> {
-    const { rt, lock, times, tracker, log } = this.job;
-    const now = rt.clock.now();
+  async waiting(wait: Wait): Promise<number> {
+    const { clock, postEvent, measure, lock, times, tracker, log } = this.job;
+    const now = clock.now();
+    const blocker = describeBlockers(wait.blockers);
+    const failed = hasFailed(wait);
+    const podStates = wait.blockers.map((each) => traitsOf(each).pod);
+    const blockedPods = podStates.filter((state) => state === "blocked").length;
+    const countdown = podStates.every((state) => state === "leaving");
     const stored = clip(blocker, MAX_STORED_LENGTH);
     if (this.current?.blocker !== blocker) {
       const known = lock.noted.blocker === stored;
@@ -57,7 +62,7 @@ export class BlockerReport {
     if (!settled) return current.since + SETTLED_MS;
     if (!current.posted && !failed && (now >= this.nextEventAt || (troubled && !this.postedBlocked))) {
       const note = `Waiting since ${span.since}, until ${span.deadline} at most: ${blocker}`;
-      rt.postEvent(
+      postEvent(
         tracker.latest,
         troubled ? { type: "Warning", reason: "DrainBlocked", note } : { type: "Normal", reason: "Waiting", note },
       );
@@ -66,7 +71,7 @@ export class BlockerReport {
       this.nextEventAt = now + EVENT_SPACING_MS;
     }
     if (blockedPods > 0 && now >= this.nextMetricAt) {
-      rt.measure(
+      measure(
         { BlockedPods: blockedPods },
         { instanceId: this.job.instanceId, group: this.job.group.name, node: tracker.latest?.name },
       );
@@ -77,9 +82,9 @@ export class BlockerReport {
   }
 
   private async noticeIfLong(blocker: string, now: number): Promise<number> {
-    const { rt, lock, times, instanceId, group, work, tracker } = this.job;
+    const { notify, lock, times, instanceId, group, work, tracker } = this.job;
     const dueAt = times.since + Math.min(LONG_BLOCK_MS, (times.deadline - times.since) / 2);
-    if (now < dueAt || lock.noted.notified || !lock.held || work === "launch" || work === "warm-up") return dueAt;
+    if (now < dueAt || lock.noted.notified || !lock.held || WORK[work].on === "launch") return dueAt;
     try {
       // Recorded first: better no notice than one from every invocation.
       await lock.store({ notified: true });
@@ -89,7 +94,7 @@ export class BlockerReport {
     }
     const what = `${tracker.latest?.name ?? "The node"} (${instanceId}, group ${group.name})`;
     const text = `${what} has been draining for ${formatDuration(now - times.since)}, and has until ${iso(times.deadline)}.`;
-    rt.notify("A drain is blocked", `${text} Waiting: ${blocker}`);
+    notify("A drain is blocked", `${text} Waiting: ${blocker}`);
     return dueAt;
   }
 }

@@ -1,10 +1,11 @@
-import type { Machine } from "../aws/machines.ts";
 import { unique } from "../base/collections.ts";
-import { byInstance, isSilent, type Nodes, type NodeView } from "../kubernetes/nodes.ts";
+import type { ClusterReader } from "../model/cluster.ts";
+import type { Machine } from "../model/machine.ts";
+import { byInstance, isSilent, type NodeView } from "../model/node.ts";
 
 /** Nodes cannot be selected by `providerID`, so the usual names are tried first. A name alone proves nothing. */
 export async function nodeByUsualName(
-  nodes: Nodes,
+  nodes: ClusterReader["nodes"],
   instanceId: string,
   machine?: Machine,
 ): Promise<NodeView | undefined> {
@@ -17,7 +18,11 @@ export async function nodeByUsualName(
 }
 
 /** One look for an instance's node, whatever its name. */
-export async function findNode(nodes: Nodes, instanceId: string, machine?: Machine): Promise<NodeView | undefined> {
+export async function findNode(
+  nodes: ClusterReader["nodes"],
+  instanceId: string,
+  machine?: Machine,
+): Promise<NodeView | undefined> {
   const usual = await nodeByUsualName(nodes, instanceId, machine);
   return usual && !isSilent(usual) ? usual : byInstance(await nodes.all()).get(instanceId);
 }

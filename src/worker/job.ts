@@ -1,16 +1,15 @@
-import type { Group } from "../aws/groups.ts";
-import type { HookResult } from "../aws/hooks.ts";
-import type { Log } from "../base/log.ts";
 import type { Scope } from "../base/scope.ts";
+import type { Blocker } from "../model/blocker.ts";
+import type { Group } from "../model/group.ts";
+import type { HookResult } from "../model/hook.ts";
+import type { Work } from "../model/work.ts";
 import type { Lock } from "../state/lock.ts";
-import type { Work } from "../state/work-record.ts";
 import type { NodeTracker } from "./node-tracker.ts";
 import type { Runtime } from "./runtime.ts";
 import type { WaitTimes } from "./wait-times.ts";
 
 /** One instance's wait, as its task sees it. */
-export interface Job {
-  rt: Runtime;
+export interface Job extends Runtime {
   instanceId: string;
   group: Group;
   work: Work;
@@ -21,22 +20,21 @@ export interface Job {
   scope: Scope;
   lock: Lock;
   tracker: NodeTracker;
-  readonly log: Log;
   /** Throws unless the action is still open. Call it before each change to the cluster. */
   confirm(how?: "afresh"): Promise<void>;
   /** Lets the invocation's other drains begin. */
   cordonDone(): void;
 }
 
+type Basics = "settings" | "clock" | "scope" | "log" | "group" | "instanceId" | "work";
+/** What a part of the work is handed: which wait it is, and only what it names besides. */
+export type Needs<Part extends keyof Job> = Pick<Job, Basics | Part>;
+
 export interface Wait {
   kind: "wait";
-  blocker: string;
+  blockers: Blocker[];
   /** A step follows anyway whenever something that it watches changes. */
   wakeAt?: number;
-  /** Pods that the cluster refuses to evict. */
-  blockedPods?: number;
-  /** Nothing holds the node but pods that are on their way. */
-  countdown?: boolean;
   /** How long changes may pile up before the next step. */
   calmMs?: number;
 }
@@ -60,12 +58,13 @@ export interface Task {
   lookAhead?(): Promise<void>;
   /** Throws when it cannot know. */
   step(): Promise<Next>;
-  /** The verdict at the deadline. `failed` says that the last step threw, and `blocker` is then its error. */
-  timeUp(last: Wait & { failed?: boolean }): Promise<Complete>;
+  /** The verdict at the deadline. `failed` says that the last step threw, and `waitedFor` is then its error. */
+  timeUp(waitedFor: string, failed: boolean): Promise<Complete>;
   /** After the action has ended, by us or not. */
   tidy?(): Promise<void>;
 }
 
-export const wait = (blocker: string, wakeAt?: number): Wait => ({ kind: "wait", blocker, wakeAt });
+export const wait = (blocker: Blocker, wakeAt?: number): Wait => ({ kind: "wait", blockers: [blocker], wakeAt });
+export const hasFailed = ({ blockers }: Wait): boolean => blockers[0]?.kind === "error";
 export const proceed = (reason: string): Complete => ({ kind: "complete", result: "CONTINUE", reason });
 export const abandon = (reason: string): Complete => ({ kind: "complete", result: "ABANDON", reason });

@@ -1,12 +1,12 @@
-import type { Machine } from "../aws/machines.ts";
 import { MINUTE, SECOND, within } from "../base/clock.ts";
 import type { Scope } from "../base/scope.ts";
-import type { Live } from "../kubernetes/live.ts";
-import { byInstance, isSilent, type NodeView } from "../kubernetes/nodes.ts";
+import type { Cluster, Live } from "../model/cluster.ts";
+import type { Machine } from "../model/machine.ts";
+import { byInstance, isSilent, type NodeView } from "../model/node.ts";
 import { editNode } from "../state/edit-node.ts";
 import type { Edit } from "../state/marks.ts";
 import { nodeByUsualName } from "./find-node.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Reader } from "./runtime.ts";
 
 const FIRST_EC2_READ_MS = 3 * SECOND;
 const DOUBT_UNKNOWN_MS = 75 * SECOND;
@@ -24,14 +24,12 @@ export class NodeTracker {
   private expectingChange = false;
   private firstRead: Promise<unknown> | undefined;
   private readonly polls: Scope;
-  private readonly rt: Runtime;
-  private readonly instanceId: string;
-  private readonly scope: Scope;
 
-  constructor(rt: Runtime, instanceId: string, scope: Scope) {
-    this.rt = rt;
-    this.instanceId = instanceId;
-    this.scope = scope;
+  constructor(
+    private readonly rt: Pick<Reader, "cloud" | "cluster" | "clock">,
+    private readonly instanceId: string,
+    private readonly scope: Scope,
+  ) {
     this.polls = scope.child();
   }
 
@@ -80,13 +78,13 @@ export class NodeTracker {
   }
 
   /** Returns the node as it is afterwards; throws if it has gone. */
-  async edit(node: NodeView, edit: Edit, beforeWrite: () => Promise<void>): Promise<NodeView> {
+  async edit(nodes: Cluster["nodes"], node: NodeView, edit: Edit, beforeWrite: () => Promise<void>): Promise<NodeView> {
     const supersedes = new Set([node.version, ...(this.written?.supersedes ?? [])]);
     const noting: Edit = (seen) => {
       supersedes.add(seen.version);
       return edit(seen);
     };
-    const edited = await editNode(this.rt.cluster.nodes, node, noting, beforeWrite);
+    const edited = await editNode(nodes, node, noting, beforeWrite);
     if (!edited) throw new Error(`Node ${node.name} has just been deleted`);
     if (edited !== node) this.written = { node: edited, supersedes };
     this.latest = edited;

@@ -1,31 +1,41 @@
-import type { Cloud } from "../aws/cloud.ts";
-import type { HookResult } from "../aws/hooks.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import type { Measure } from "../base/metrics.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Settings } from "../config/settings.ts";
-import type { Cluster } from "../kubernetes/cluster.ts";
-import type { NodeEvent } from "../kubernetes/node-events.ts";
-import type { NodeView } from "../kubernetes/nodes.ts";
+import type { Cloud, CloudReader, HookCloud } from "../model/cloud.ts";
+import type { Cluster, ClusterReader } from "../model/cluster.ts";
+import type { HookResult } from "../model/hook.ts";
+import type { NodeEvent, NodeView } from "../model/node.ts";
 
-/** All that one invocation works with. */
-export interface Runtime {
+/** For work that changes nothing: `check`, `status`, `plan`. */
+export interface Reader {
   settings: Settings;
   clock: Clock;
-  cloud: Cloud;
-  cluster: Cluster;
-  log: Log;
-  measure: Measure;
-  random(): number;
+  cloud: CloudReader;
+  cluster: ClusterReader;
   /** Closes when the invocation returns. */
   scope: Scope;
+}
+
+/** For triggers and dry runs, which may answer hooks and change nothing else. */
+export interface Observer extends Reader {
+  cloud: HookCloud;
+  log: Log;
+  measure: Measure;
   /** When work must stop, so that the invocation can still return cleanly. */
   endsAt: number;
-  /** Unique to each call, across invocations. */
-  newHolderName(): string;
   /** The instances whose nodes this invocation is about to cordon; each promise ends once that is done or off. */
   cordoning: Map<string, Promise<void>>;
+}
+
+/** All that one invocation works with. */
+export interface Runtime extends Observer {
+  cloud: Cloud;
+  cluster: Cluster;
+  random(): number;
+  /** Unique to each call, across invocations. */
+  newHolderName(): string;
   /** Best effort, like `notify`: neither waits nor fails. */
   postEvent(node: NodeView | undefined, event: NodeEvent): void;
   notify(subject: string, text: string): void;

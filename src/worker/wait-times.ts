@@ -1,11 +1,10 @@
-import type { Group } from "../aws/groups.ts";
-import type { Activity } from "../aws/hooks.ts";
 import { HOUR, iso, MINUTE, SECOND } from "../base/clock.ts";
-import type { Settings } from "../config/settings.ts";
-import type { Work, WorkRecord } from "../state/work-record.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Group } from "../model/group.ts";
+import type { Activity } from "../model/hook.ts";
+import { isInterruption, SPOT_WARNING_MS, WORK, type Work } from "../model/work.ts";
+import type { WorkRecord } from "../state/work-record.ts";
+import type { Reader } from "./runtime.ts";
 
-export const SPOT_WARNING_MS = 2 * MINUTE;
 /** An event older than this was delayed or pasted, and its time is checked against the scaling activity. */
 const FRESH_EVENT_MS = MINUTE;
 /** AWS's clocks and Lambda's differ a little, and event times are cut to seconds. */
@@ -13,13 +12,7 @@ const SKEW_MS = SECOND;
 /** Generous: it only bounds a gate whose start nothing else tells. */
 const NEW_ROOT_VOLUME_MS = 30 * MINUTE;
 
-function timeoutFor(work: Work, settings: Settings): number {
-  if (work === "launch") return settings.readyTimeout;
-  if (work === "warm-up") return settings.warmUpTimeout;
-  return work === "spot" ? SPOT_WARNING_MS : settings.drainTimeout;
-}
-
-type Sources = Pick<Runtime, "settings" | "clock" | "cloud">;
+type Sources = Pick<Reader, "settings" | "clock" | "cloud">;
 
 interface Waiter {
   group: Group;
@@ -37,12 +30,11 @@ export class WaitTimes {
   began: number;
   /** A node that has passed its gate may be held past its timeout, until then. */
   heldUntil = 0;
-  private readonly rt: Sources;
-  private readonly waiter: Waiter;
 
-  constructor(rt: Sources, waiter: Waiter) {
-    this.rt = rt;
-    this.waiter = waiter;
+  constructor(
+    private readonly rt: Sources,
+    private readonly waiter: Waiter,
+  ) {
     this.since = Math.min(waiter.eventTime ?? Number.POSITIVE_INFINITY, rt.clock.now());
     this.began = this.since;
   }
@@ -50,7 +42,8 @@ export class WaitTimes {
   get deadline(): number {
     const { work, globalTimeout = Number.POSITIVE_INFINITY } = this.waiter;
     const margin = Math.min(2 * MINUTE, globalTimeout / 20);
-    const wanted = Math.max(this.since + timeoutFor(work, this.rt.settings), this.heldUntil);
+    const { timeout } = WORK[work];
+    const wanted = Math.max(this.since + (timeout ? this.rt.settings[timeout] : SPOT_WARNING_MS), this.heldUntil);
     return Math.min(wanted, this.began + globalTimeout - margin);
   }
 
@@ -62,15 +55,16 @@ export class WaitTimes {
   async estimate(): Promise<void> {
     const { eventTime, work, group } = this.waiter;
     const now = this.rt.clock.now();
-    if (work === "spot" || (eventTime !== undefined && now - eventTime < FRESH_EVENT_MS)) return;
+    const { on, task } = WORK[work];
+    if (!on || (eventTime !== undefined && now - eventTime < FRESH_EVENT_MS)) return;
     const activity = await this.openActivity();
     // A launch hook in any other activity follows a drain and a new root volume, whose time is not the gate's.
-    const afterDrain = work === "launch" && !activity?.isLaunch && eventTime === undefined;
+    const afterDrain = task === "gate" && !activity?.isLaunch && eventTime === undefined;
     const start =
       activity && activity.startedAt + (afterDrain ? this.rt.settings.drainTimeout + NEW_ROOT_VOLUME_MS : 0);
     this.began = Math.min(now, start === undefined ? now : Math.max(start, eventTime ?? start));
     // Had all been well, a sweep would have seen the wait by then. Load balancers can delay it by up to an hour.
-    const lead = MINUTE + (group.hasLoadBalancers && work !== "launch" && work !== "warm-up" ? HOUR : 0);
+    const lead = MINUTE + (group.hasLoadBalancers && on === "terminate" ? HOUR : 0);
     this.since = eventTime === undefined ? Math.min(now, this.began + lead) : this.began;
   }
 
@@ -78,7 +72,7 @@ export class WaitTimes {
   async resume(record: WorkRecord): Promise<boolean> {
     const { work } = this.waiter;
     const since = Date.parse(record.since);
-    if (record.work !== work || work === "spot") return false;
+    if (record.work !== work || isInterruption(work)) return false;
     if (since < this.since && since < ((await this.openActivity())?.startedAt ?? 0) - SKEW_MS) return false;
     this.since = since;
     this.began = Date.parse(record.began);

@@ -1,15 +1,16 @@
-import type { Group } from "../aws/groups.ts";
-import type { Machine } from "../aws/machines.ts";
 import { backoff, iso, SECOND, within } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import type { LeaseView } from "../kubernetes/leases.ts";
+import { describeBlockers } from "../model/blocker.ts";
+import type { Group } from "../model/group.ts";
+import type { LeaseView } from "../model/lease.ts";
+import type { Machine } from "../model/machine.ts";
+import { isInterruption } from "../model/work.ts";
 import { isAvailable, isOverdue, Lock } from "../state/lock.ts";
-import { type Work, type WorkRecord, workRecordOf } from "../state/work-record.ts";
-import { taskFor } from "../transitions/tasks.ts";
+import { type WorkRecord, workRecordOf } from "../state/work-record.ts";
 import type { Action } from "./action.ts";
 import { BlockerReport } from "./blocker-report.ts";
 import { reportCompletion } from "./completion-report.ts";
-import { type Complete, type Job, type Next, type Task, wait } from "./job.ts";
+import { type Complete, hasFailed, type Job, type Next, type Task, type Wait, wait } from "./job.ts";
 import { NodeTracker } from "./node-tracker.ts";
 import type { Answer, Runtime } from "./runtime.ts";
 import { WaitTimes } from "./wait-times.ts";
@@ -27,54 +28,55 @@ export interface Assignment {
 }
 
 /** Without the cluster there is no lock, so a worker makes way once the next sweep has surely started its own. */
-const STAY_WITHOUT_CLUSTER_MS = 75 * SECOND;
+export const STAY_WITHOUT_CLUSTER_MS = 75 * SECOND;
 
 type Ending = Pick<Answer, "outcome" | "reason" | "result">;
 
 /** Sees one instance's wait through: holds the lock, keeps the hook alive, steps the task, and completes. */
-export function work(rt: Runtime, assignment: Assignment): Promise<Answer> {
-  return new Worker(rt, assignment).run();
+export function work(rt: Runtime, assignment: Assignment, taskFor: (job: Job) => Task): Promise<Answer> {
+  const job = jobFor(rt, assignment);
+  return new Worker(job, taskFor(job), assignment).run();
+}
+
+const failure = (error: unknown): Wait => wait({ kind: "error", detail: messageOf(error) });
+
+function jobFor(rt: Runtime, { group, instanceId, action, eventTime, origin, cordonDone = () => {} }: Assignment): Job {
+  const work = action?.work ?? "spot";
+  const scope = rt.scope.child();
+  const tracker = new NodeTracker(rt, instanceId, scope);
+  const lock = new Lock(rt.cluster.leases, instanceId, rt.newHolderName(), scope);
+  return {
+    ...{ ...rt, instanceId, group, work, origin, scope, tracker, lock, cordonDone },
+    times: new WaitTimes(rt, { group, instanceId, work, eventTime, globalTimeout: action?.globalTimeout }),
+    log: rt.log.with(() => ({
+      instanceId,
+      group: group.name,
+      node: tracker.latest?.name ?? lock.noted.node ?? null,
+      work,
+    })),
+    async confirm(how) {
+      await action?.confirm(how);
+      if (scope.closed || lock.lost) throw new Error("This invocation no longer works on the instance");
+    },
+  };
 }
 
 class Worker {
   private lookingAhead: Promise<void> | undefined;
-  private readonly assignment: Assignment;
-  private readonly job: Job;
-  private readonly task: Task;
   private readonly report: BlockerReport;
 
-  constructor(rt: Runtime, assignment: Assignment) {
-    const { group, instanceId, action, eventTime, origin } = assignment;
-    const work: Work = action?.work ?? "spot";
-    const scope = rt.scope.child();
-    const tracker = new NodeTracker(rt, instanceId, scope);
-    const lock = new Lock(rt.cluster.leases, instanceId, rt.newHolderName(), scope);
-    this.assignment = assignment;
-    this.job = {
-      ...{ rt, instanceId, group, work, origin, scope, tracker, lock },
-      times: new WaitTimes(rt, { group, instanceId, work, eventTime, globalTimeout: action?.globalTimeout }),
-      get log() {
-        return rt.log.with({
-          instanceId,
-          group: group.name,
-          node: tracker.latest?.name ?? lock.noted.node ?? null,
-          work,
-        });
-      },
-      async confirm(how) {
-        await action?.confirm(how);
-        if (scope.closed || lock.lost) throw new Error("This invocation no longer works on the instance");
-      },
-      cordonDone: assignment.cordonDone ?? (() => {}),
-    };
-    this.task = taskFor(this.job);
-    this.report = new BlockerReport(this.job);
+  constructor(
+    private readonly job: Job,
+    private readonly task: Task,
+    private readonly assignment: Assignment,
+  ) {
+    this.report = new BlockerReport(job);
   }
 
   async run(): Promise<Answer> {
-    const { rt, scope, lock, instanceId, group, tracker } = this.job;
+    const { clock, endsAt, scope, lock, instanceId, group, tracker } = this.job;
     const { action, machine } = this.assignment;
-    void action?.keepAlive(scope, () => this.job.log);
+    void action?.keepAlive(scope, this.job.log);
     void tracker.readMachine(machine);
     let ending: Ending;
     try {
@@ -82,7 +84,7 @@ class Worker {
         outcome: "handed-over",
         reason: "this invocation is out of time; the sweep carries on",
       };
-      ending = (await within(rt.clock, rt.endsAt - rt.clock.now(), this.loop())) ?? outOfTime;
+      ending = (await within(clock, endsAt - clock.now(), this.loop())) ?? outOfTime;
     } finally {
       scope.close();
       this.job.cordonDone();
@@ -97,8 +99,7 @@ class Worker {
   }
 
   private async loop(): Promise<Ending | undefined> {
-    const { rt, scope, lock, times } = this.job;
-    const { clock } = rt;
+    const { clock, endsAt, scope, lock, times } = this.job;
     const startedAt = clock.now();
     await times.estimate();
     for (let failures = 0; !scope.closed; ) {
@@ -107,35 +108,37 @@ class Worker {
       if (this.assignment.action?.ended)
         return { outcome: "ended", reason: "the lifecycle action was ended by someone else, or timed out" };
       if (lock.lost) return { outcome: "busy", reason: "another invocation has taken over" };
-      let next: Next & { failed?: boolean };
+      let next: Next;
       try {
         const stepped = await this.step();
         if ("outcome" in stepped) return stepped;
         next = stepped;
       } catch (error) {
-        next = { ...wait(messageOf(error)), failed: true };
+        next = failure(error);
       }
       if (scope.closed || lock.lost || this.assignment.action?.ended) continue;
       // The step may have moved the deadline, by resuming an earlier invocation's.
-      if (next.kind === "wait" && isLast && clock.now() >= times.deadline) next = await this.task.timeUp(next);
+      if (next.kind === "wait" && isLast && clock.now() >= times.deadline)
+        next = await this.task.timeUp(describeBlockers(next.blockers), hasFailed(next));
       if (next.kind === "complete") {
         try {
           return await this.complete(next);
         } catch (error) {
-          next = { ...wait(messageOf(error)), failed: true };
+          next = failure(error);
         }
       }
 
-      failures = next.failed ? failures + 1 : 0;
-      const reportAt = await this.report.waiting(next, !!next.failed);
+      const failed = hasFailed(next);
+      failures = failed ? failures + 1 : 0;
+      const reportAt = await this.report.waiting(next);
       const now = clock.now();
-      if (next.failed && now - (lock.renewedAt ?? startedAt) > STAY_WITHOUT_CLUSTER_MS) {
-        return { outcome: "handed-over", reason: `the sweep carries on: ${next.blocker}` };
+      if (failed && now - (lock.renewedAt ?? startedAt) > STAY_WITHOUT_CLUSTER_MS) {
+        return { outcome: "handed-over", reason: `the sweep carries on: ${describeBlockers(next.blockers)}` };
       }
       const deadline = isLast ? Number.POSITIVE_INFINITY : times.deadline;
-      const pause = next.failed ? backoff(failures, SECOND / 4, 5 * SECOND) : next.calmMs;
+      const pause = failed ? backoff(failures, SECOND / 4, 5 * SECOND) : next.calmMs;
       if (pause) await this.pause(Math.min(deadline, now + pause));
-      if (!next.failed) await scope.waitUntil(Math.min(next.wakeAt ?? rt.endsAt, reportAt, times.deadline, rt.endsAt));
+      if (!failed) await scope.waitUntil(Math.min(next.wakeAt ?? endsAt, reportAt, times.deadline, endsAt));
     }
     return undefined;
   }
@@ -148,7 +151,7 @@ class Worker {
   }
 
   private async step(): Promise<Next | Ending> {
-    const { rt, lock, work, times } = this.job;
+    const { clock, lock, work, times } = this.job;
     const decided = await this.task.shortcut?.();
     if (decided) return decided;
     if (!lock.acquired) {
@@ -161,9 +164,9 @@ class Worker {
       if (holder) {
         this.job.cordonDone();
         // A Spot instance has no time to wait for a sweep, should the holder die.
-        const standBy = (work === "spot" || isOverdue(holder, rt.clock.now())) && rt.clock.now() < times.deadline;
-        const reason = "another invocation is working on this instance";
-        return standBy ? wait(reason, rt.clock.now() + 2 * SECOND) : { outcome: "busy", reason };
+        const standBy = (isInterruption(work) || isOverdue(holder, clock.now())) && clock.now() < times.deadline;
+        const next = wait({ kind: "other-invocation" }, clock.now() + 2 * SECOND);
+        return standBy ? next : { outcome: "busy", reason: describeBlockers(next.blockers) };
       }
     }
     if (!lock.held) throw new Error("The cluster does not answer: the instance's Lease cannot be renewed");
@@ -172,16 +175,16 @@ class Worker {
   }
 
   private mayTake(lease: LeaseView): boolean {
-    const { rt, work } = this.job;
+    const { clock, endsAt, work } = this.job;
     // Our action is proved open, so a holder with other work is at a wait that is over, or at a Spot drain that we join.
-    const outdated = work !== "spot" && workRecordOf(lease)?.work !== work;
-    return outdated || isAvailable(lease, rt.clock.now(), rt.endsAt);
+    const outdated = !isInterruption(work) && workRecordOf(lease)?.work !== work;
+    return outdated || isAvailable(lease, clock.now(), endsAt);
   }
 
   private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
-    const { rt, group, work, times } = this.job;
+    const { endsAt, group, work, times } = this.job;
     const resumed = earlier && (await times.resume(earlier)) ? earlier : { v: 1 };
-    return { ...resumed, group: group.name, work, ...times.stored, holderUntil: iso(rt.endsAt) };
+    return { ...resumed, group: group.name, work, ...times.stored, holderUntil: iso(endsAt) };
   }
 
   private async complete(verdict: Complete): Promise<Ending> {

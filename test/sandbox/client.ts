@@ -1,5 +1,4 @@
-import type { Clock } from "../../src/base/clock.ts";
-import { MINUTE, SECOND } from "../../src/base/clock.ts";
+import { type Clock, MINUTE, SECOND } from "../../src/base/clock.ts";
 import type { ApiRequest, Transport, WatchStream } from "../../src/kubernetes/transport.ts";
 
 const WATCH_SECONDS = 3600;

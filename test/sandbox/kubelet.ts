@@ -1,5 +1,4 @@
-import type { Clock } from "../../src/base/clock.ts";
-import { MINUTE, SECOND } from "../../src/base/clock.ts";
+import { type Clock, MINUTE, SECOND } from "../../src/base/clock.ts";
 import type { Transport } from "../../src/kubernetes/transport.ts";
 import { Client, microTime } from "./client.ts";
 import { Lifetime } from "./kubelet/lifetime.ts";

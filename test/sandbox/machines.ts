@@ -1,4 +1,4 @@
-import type { Machine } from "../../src/aws/machines.ts";
+import type { Machine } from "../../src/model/machine.ts";
 import type { AwsModel } from "./aws/model.ts";
 import type { Kubelet, Kubelets, NodeOptions } from "./kubelet.ts";
 

@@ -1,5 +1,4 @@
-import type { Clock } from "../../src/base/clock.ts";
-import { MINUTE, SECOND } from "../../src/base/clock.ts";
+import { type Clock, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { readSettings, type Settings } from "../../src/config/settings.ts";
 import { invoke } from "../../src/invocation.ts";
 import type { ApiRequest, ApiResponse } from "../../src/kubernetes/transport.ts";

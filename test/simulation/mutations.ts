@@ -15,7 +15,7 @@ export const MUTATIONS: Mutation[] = [
   },
   {
     name: "every cluster's tag counts",
-    file: "src/aws/groups.ts",
+    file: "src/model/group.ts",
     from: "return tags.has(ownKey) ||",
     to: "return true ||",
   },
@@ -39,9 +39,9 @@ export const MUTATIONS: Mutation[] = [
   },
   {
     name: "a dry run drains",
-    file: "src/transitions/tasks.ts",
-    from: "if (job.rt.settings.dryRun)",
-    to: "if (false)",
+    file: "src/invocation.ts",
+    from: "rt.settings.dryRun ?",
+    to: "false ?",
   },
   {
     name: "an error reads as an empty list",
@@ -58,7 +58,7 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "pods are deleted past their budget without force",
     file: "src/drain/terms.ts",
-    from: 'rt.settings.onDrainTimeout === "force" &&',
+    from: 'settings.onDrainTimeout === "force" &&',
     to: "",
   },
   {
@@ -76,8 +76,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "draining load balancer targets are not waited for",
     file: "src/drain/stages/load-balancers.ts",
-    from: "return open && wait(",
-    to: "return undefined && wait(",
+    from: "return open && {",
+    to: "return undefined && {",
   },
   {
     name: "work that must finish is evicted at once",
@@ -88,8 +88,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "nobody waits for a turn",
     file: "src/drain/stages/turn.ts",
-    from: "if (!limit || this.mine)",
-    to: "if (true)",
+    from: "if (!limit || this.mine ||",
+    to: "if (true ||",
   },
   {
     name: "a Spot interruption respects budgets to the end",
@@ -106,12 +106,12 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "the deadline restarts with each invocation",
     file: "src/worker/wait-times.ts",
-    from: "this.since + timeoutFor(",
-    to: "this.rt.endsAt - MINUTE + timeoutFor(",
+    from: "this.since + (timeout",
+    to: "this.rt.endsAt - MINUTE + (timeout",
   },
   {
     name: "a dead holder keeps its Lease",
-    file: "src/kubernetes/leases.ts",
+    file: "src/model/lease.ts",
     from: "!!holder && now < renewedAt + durationMs",
     to: "!!holder",
   },

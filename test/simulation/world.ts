@@ -1,8 +1,7 @@
 import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
 import { SECOND } from "../../src/base/clock.ts";
-import type { LifecycleAction } from "../sandbox/aws/model.ts";
-import { AwsModel, LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
+import { AwsModel, LAUNCH_HOOK, type LifecycleAction, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { type Kubelet, Kubelets } from "../sandbox/kubelet.ts";
 import { VirtualClock } from "../sandbox/memory/clock.ts";
 import { MemoryCluster } from "../sandbox/memory/cluster.ts";

@@ -1,6 +1,7 @@
 import { SECOND } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
-import type { NodePlan, PlanAnswer, PlanVerdict, PodPlan } from "../../inspect/answers.ts";
+import type { NodePlan, PlanAnswer, PlanVerdict } from "../../inspect/answers.ts";
+import type { PodPlan } from "../../model/plan.ts";
 import { nameOf } from "../../model/pod.ts";
 import { heading, indented, type Line, type Span, type Style, styled, table } from "../text.ts";
 import { gapLines } from "./gaps.ts";

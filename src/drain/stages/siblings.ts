@@ -1,54 +1,63 @@
-import type { Instance } from "../../aws/groups.ts";
-import { isOn } from "../../aws/machines.ts";
 import { iso, SECOND, sleep, within } from "../../base/clock.ts";
 import { mapLimited } from "../../base/collections.ts";
 import { messageOf } from "../../base/errors.ts";
-import { isHeld, type LeaseView } from "../../kubernetes/leases.ts";
-import { CROWD, MAX_STAGGER_MS } from "../../policy/crowd.ts";
+import type { Instance } from "../../model/group.ts";
+import { isHeld, type LeaseView } from "../../model/lease.ts";
+import { isOn } from "../../model/machine.ts";
+import { CROWD, leavingSiblings, MAX_STAGGER_MS } from "../../policy/crowd.ts";
 import { editNode } from "../../state/edit-node.ts";
 import { cordonUnlessLeaving, marksOf, parseMarks } from "../../state/marks.ts";
 import { leaseNameFor } from "../../state/stored.ts";
-import { Action, workFor } from "../../worker/action.ts";
+import { Action } from "../../worker/action.ts";
 import { findNode } from "../../worker/find-node.ts";
-import type { Job } from "../../worker/job.ts";
+import type { Needs } from "../../worker/job.ts";
+import type { Stage } from "../stage.ts";
 
 const MAX_WAIT_MS = MAX_STAGGER_MS + 12 * SECOND;
 
-/** The group's other instances that are about to be drained. */
-export function leavingSiblings({ group, instanceId }: Job): Instance[] {
-  return group.instances.filter((instance) => {
-    const work = workFor(instance, "terminate");
-    return instance.id !== instanceId && work && work !== "discard" && (work !== "pool" || group.warmPool?.reuse);
-  });
-}
+type Sibling = Needs<"cloud" | "cluster" | "times" | "cordoning" | "newHolderName">;
 
 /**
- * Returns once every node that leaves together with this one is cordoned, so that no pod moves onto one of them.
+ * Sees that every node that leaves together with this one is cordoned, so that no pod moves onto one of them.
  * It only spares pods a second move, so it never fails a drain and is not waited for long.
  */
-export async function awaitSiblingCordons(job: Job): Promise<void> {
-  const { rt } = job;
+export const siblings: Stage = {
+  reads: "The group",
+  forecast: async () => [],
+  start(job: Sibling) {
+    let cordoned: Promise<undefined> | undefined;
+    return {
+      async beforeBegin({ toEvict }) {
+        if (toEvict.length > 0) cordoned ??= awaitCordons(job);
+        return cordoned;
+      },
+    };
+  },
+};
+
+async function awaitCordons(job: Sibling): Promise<undefined> {
+  const { cordoning, clock } = job;
   const cordonAll = async (): Promise<void> => {
-    await Promise.all(rt.cordoning.values());
-    const elsewhere = leavingSiblings(job).filter(({ id }) => !rt.cordoning.has(id));
+    await Promise.all(cordoning.values());
+    const elsewhere = leavingSiblings(job).filter(({ id }) => !cordoning.has(id));
     if (elsewhere.length > 0) {
       const done = cordonForThem(job, elsewhere).catch((error: unknown) => {
         job.log.warn(`Could not cordon the nodes that leave with this one: ${messageOf(error)}`);
       });
-      for (const { id } of elsewhere) rt.cordoning.set(id, done);
+      for (const { id } of elsewhere) cordoning.set(id, done);
     }
-    await Promise.all(rt.cordoning.values());
+    await Promise.all(cordoning.values());
   };
-  await within(rt.clock, Math.min(MAX_WAIT_MS, (job.times.deadline - job.times.since) / 4), cordonAll());
+  await within(clock, Math.min(MAX_WAIT_MS, (job.times.deadline - job.times.since) / 4), cordonAll());
 }
 
 /** Their events may be late or lost. One invocation does it for all, or a hundred would each try the other 99. */
-async function cordonForThem(job: Job, siblings: Instance[]): Promise<void> {
-  const { cluster, clock, newHolderName } = job.rt;
+async function cordonForThem(job: Sibling, others: Instance[]): Promise<void> {
+  const { cluster, clock, newHolderName } = job;
   const uncordoned = async (): Promise<Instance[]> => {
     const marks = (await cluster.nodes.allMarks()).map(parseMarks);
     const cordoned = new Set(marks.map((each) => each?.leaving && each.instanceId));
-    return siblings.filter(({ id }) => !cordoned.has(id));
+    return others.filter(({ id }) => !cordoned.has(id));
   };
   let missing = await uncordoned();
   if (missing.length === 0) return;
@@ -66,7 +75,7 @@ async function cordonForThem(job: Job, siblings: Instance[]): Promise<void> {
   if (!lease) return released(job, name);
   try {
     // Their own invocations are left to it for as long as they make progress.
-    const patience = siblings.length < CROWD ? SECOND : 4 * SECOND;
+    const patience = others.length < CROWD ? SECOND : 4 * SECOND;
     for (let progressAt = clock.now(); missing.length > 0 && clock.now() < progressAt + patience; ) {
       await sleep(clock, patience / 4);
       const before = missing.length;
@@ -79,12 +88,13 @@ async function cordonForThem(job: Job, siblings: Instance[]): Promise<void> {
   }
 }
 
-async function released({ rt, scope }: Job, name: string): Promise<void> {
+async function released(job: Sibling, name: string): Promise<void> {
+  const { cluster, clock, scope } = job;
   const waiting = scope.child();
-  const live = rt.cluster.leases.followNamed(name, waiting);
+  const live = cluster.leases.followNamed(name, waiting);
   try {
     while (!waiting.closed) {
-      const lease: LeaseView | undefined = (await live.read()).find((each) => isHeld(each, rt.clock.now()));
+      const lease: LeaseView | undefined = (await live.read()).find((each) => isHeld(each, clock.now()));
       if (!lease) return;
       await waiting.waitUntil(lease.renewedAt + MAX_WAIT_MS);
     }
@@ -93,17 +103,18 @@ async function released({ rt, scope }: Job, name: string): Promise<void> {
   }
 }
 
-async function proveAndCordon({ rt, group }: Job, instances: Instance[]): Promise<void> {
-  const machines = await rt.cloud.machines.many(instances.map(({ id }) => id));
+async function proveAndCordon(job: Sibling, instances: Instance[]): Promise<void> {
+  const { cloud, cluster, clock, log, group } = job;
+  const machines = await cloud.machines.many(instances.map(({ id }) => id));
   await mapLimited(instances, 10, async (instance) => {
     const machine = machines.get(instance.id);
-    const node = machine && isOn(machine) ? await findNode(rt.cluster.nodes, instance.id, machine) : undefined;
+    const node = machine && isOn(machine) ? await findNode(cluster.nodes, instance.id, machine) : undefined;
     if (!node || marksOf(node).leaving) return;
-    const action = await Action.prove(rt, group, instance, { on: "terminate" });
+    const action = await Action.prove(job, group, instance, { on: "terminate" });
     if (!action) return;
-    const edit = cordonUnlessLeaving({ work: action.work, since: iso(rt.clock.now()) });
-    await editNode(rt.cluster.nodes, node, edit, () => action.confirm());
-    rt.log.info("Cordoned, as it leaves together with another node", {
+    const edit = cordonUnlessLeaving({ work: action.work, since: iso(clock.now()) });
+    await editNode(cluster.nodes, node, edit, () => action.confirm());
+    log.info("Cordoned, as it leaves together with another node", {
       instanceId: instance.id,
       group: group.name,
       node: node.name,

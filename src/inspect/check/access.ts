@@ -1,9 +1,8 @@
 import { mapLimited, unique } from "../../base/collections.ts";
-import { messageOf } from "../../base/errors.ts";
+import { hasStatus, messageOf } from "../../base/errors.ts";
 import { count } from "../../base/text.ts";
-import { hasStatus } from "../../kubernetes/client.ts";
-import { byInstance, type NodeView } from "../../kubernetes/nodes.ts";
-import { FUNCTION_GROUP, type Permission } from "../../kubernetes/permissions.ts";
+import { byInstance, type NodeView } from "../../model/node.ts";
+import { FUNCTION_GROUP, type Permission } from "../../model/set-up.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { findingsOf } from "./findings.ts";

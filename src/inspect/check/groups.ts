@@ -1,7 +1,7 @@
-import { carriesClusterTag, clustersOf, type Group } from "../../aws/groups.ts";
 import { mapLimited } from "../../base/collections.ts";
 import { count } from "../../base/text.ts";
-import type { NodeView } from "../../kubernetes/nodes.ts";
+import { carriesClusterTag, clustersOf, type Group } from "../../model/group.ts";
+import type { NodeView } from "../../model/node.ts";
 import { ourHooks } from "../../worker/action.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";

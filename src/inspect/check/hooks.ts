@@ -1,8 +1,8 @@
-import { type Group, isBastion, isControlPlane } from "../../aws/groups.ts";
-import type { Hook } from "../../aws/hooks.ts";
 import { MINUTE, SECOND } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
 import { isOurHook, type Settings } from "../../config/settings.ts";
+import { type Group, isBastion, isControlPlane } from "../../model/group.ts";
+import type { Hook } from "../../model/hook.ts";
 import type { Finding } from "../answers.ts";
 import { shell } from "../shell.ts";
 import { findingsOf } from "./findings.ts";

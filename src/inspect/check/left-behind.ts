@@ -1,6 +1,7 @@
-import type { Group } from "../../aws/groups.ts";
 import { count, firstFew } from "../../base/text.ts";
-import type { NodeView } from "../../kubernetes/nodes.ts";
+import type { Group } from "../../model/group.ts";
+import { isInService } from "../../model/instance-state.ts";
+import type { NodeView } from "../../model/node.ts";
 import { nameOf } from "../../model/pod.ts";
 import { marksOf } from "../../state/marks.ts";
 import type { Finding } from "../answers.ts";
@@ -43,7 +44,7 @@ export function checkSuspended({ name, suspendedProcesses }: Group): Finding[] {
 export function checkCordons(group: Group, nodes: Map<string, NodeView>): Finding[] {
   const { warning } = findingsOf("cordoned-nodes", group.name);
   const cordoned = group.instances
-    .flatMap(({ id, state }) => (state === "InService" && nodes.get(id)) || [])
+    .flatMap((each) => (isInService(each) && nodes.get(each.id)) || [])
     .filter((node) => node.cordoned && !marksOf(node).leaving?.interruptAt);
   const namesOf = (ours: boolean) => cordoned.filter((node) => !!marksOf(node).cordon === ours).map(({ name }) => name);
   const [ours, others] = [namesOf(true), namesOf(false)];

@@ -1,6 +1,5 @@
-import { AUTOSCALER_NAMES } from "../../kubernetes/autoscaler.ts";
-import { NAMESPACE } from "../../kubernetes/leases.ts";
-import type { Permission } from "../../kubernetes/permissions.ts";
+import { NAMESPACE } from "../../model/lease.ts";
+import { AUTOSCALER_NAMES, type Permission } from "../../model/set-up.ts";
 
 const on = (group: string, resource: string, verbs: string, where: Partial<Permission> = {}): Permission[] =>
   verbs.split(" ").map((verb) => ({ verb, group, resource, ...where }));

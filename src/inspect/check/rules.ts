@@ -1,4 +1,4 @@
-import type { Rule } from "../../aws/rules.ts";
+import type { Rule } from "../../model/set-up.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { shell } from "../shell.ts";

@@ -12,11 +12,8 @@ export class RequestGate {
   private stall: NodeJS.Timeout | undefined;
   private readonly counted = new Set<{ sentAt: number }>();
   private readonly queue: Array<() => void> = [];
-  private readonly width: () => number;
 
-  constructor(width: () => number) {
-    this.width = width;
-  }
+  constructor(private readonly width: () => number) {}
 
   async pass<T>(send: () => Promise<T>): Promise<T> {
     const request = { sentAt: 0 };

@@ -1,5 +1,4 @@
-import type { Clock } from "../../../src/base/clock.ts";
-import { HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
+import { type Clock, HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
 import { invalid } from "./errors.ts";
 import type { Group, Member } from "./groups.ts";
 import type { BridgeEvent, LifecycleAction, Machine, ModelOptions, Quirks, Timing } from "./types.ts";

@@ -2,10 +2,10 @@ import { AutoScalingClient, RecordLifecycleActionHeartbeatCommand } from "@aws-s
 import { mockClient } from "aws-sdk-client-mock";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { createCloud } from "../../../src/aws/cloud.ts";
-import { carriesClusterTag } from "../../../src/aws/groups.ts";
 import { patiently } from "../../../src/aws/retry.ts";
 import { createSdk } from "../../../src/aws/sdk.ts";
 import { Scope } from "../../../src/base/scope.ts";
+import { carriesClusterTag } from "../../../src/model/group.ts";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";
 
 const ACTION = { group: "workers", hook: "node-drainer-terminate", instanceId: "i-01234567" };

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { Scope } from "../../../src/base/scope.ts";
 import { readSettings } from "../../../src/config/settings.ts";
-import { createInspection } from "../../../src/inspect/inspection.ts";
+import { createInspection } from "../../../src/invocation.ts";
 import { AwsModel, drainerRules, LAUNCH_HOOK, TERMINATE_HOOK } from "../../sandbox/aws/model.ts";
 import { Client } from "../../sandbox/client.ts";
 import { Kubelets } from "../../sandbox/kubelet.ts";

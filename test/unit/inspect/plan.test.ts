@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { likelyMeant } from "../../../src/inspect/not-found.ts";
 import { plan } from "../../../src/inspect/plan.ts";
-import { forecast } from "../../../src/policy/pod-forecast.ts";
+import { forecastPods } from "../../../src/policy/pod-forecast.ts";
 import { shippedManifest } from "../../sandbox/manifests.ts";
 import { budget, deployment } from "../../sandbox/workloads.ts";
 import { aBudget, aPod } from "../policy/views.ts";
@@ -9,6 +9,8 @@ import { soundAccount, unreachable } from "./account.ts";
 
 const planOf = (target) => (inspection) => plan(inspection, target);
 const GROUP = planOf({ group: "workers" });
+
+const forecast = (scene) => forecastPods(scene).map(({ plan }) => plan);
 
 describe("a budget", () => {
   const scene = { now: 0, kubeletDead: false, waitForJobs: false, readyReplicas: new Map(), replaceFirst: new Map() };

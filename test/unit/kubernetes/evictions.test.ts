@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { outcomeOf } from "../../../src/kubernetes/evictions.ts";
-import { packNotes } from "../../../src/kubernetes/node-events.ts";
+import { packNotes } from "../../../src/policy/event-notes.ts";
 
 const status = (message: string, reason?: string) => ({
   message,

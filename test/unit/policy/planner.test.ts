@@ -54,18 +54,18 @@ describe("the planner", () => {
   it("names the budget that has no room, and tries it now and then all the same", () => {
     const drain = aDrain();
     expect(drain.step(web, [aBudget("web")])).toEqual([]);
-    expect(drain.plan.holding[0]).toMatchObject({ state: "blocked", reason: expect.stringContaining("shop/web") });
+    expect(drain.plan.holding[0].blocker).toMatchObject({ kind: "budget", subject: "shop/web" });
     drain.now = drain.plan.wakeAt;
     expect(drain.step(web, [aBudget("web")])).toEqual(["evict web-1"]);
     drain.step(web, [aBudget("web")]);
-    expect(drain.plan.holding[0].state).toBe("blocked");
+    expect(drain.plan.holding[0].blocker.kind).toBe("budget");
   });
 
   it("does not call a pod blocked by the room that its own eviction took", () => {
     const drain = aDrain();
     drain.step(web, [aBudget("web", { allowed: 1 })]);
     drain.step(web, [aBudget("web", { version: "2" })]);
-    expect(drain.plan.holding.map(({ state }) => state)).toEqual(["leaving", "blocked", "blocked"]);
+    expect(drain.plan.holding.map(({ blocker }) => blocker.kind)).toEqual(["shutdown", "budget", "budget"]);
   });
 
   it("tries an unready pod although the budget has no room, once for each state of the budget", () => {
@@ -127,8 +127,8 @@ describe("the planner", () => {
 
   it("lets a due pod past a hold, unless the hold is firm", () => {
     const due = { now: HOUR - 1000 };
-    expect(aDrain().step([web[0]], [], { hold: { reason: "waits" } })).toEqual([]);
-    expect(aDrain().step([web[0]], [], { ...due, hold: { reason: "waits" } })).toEqual(["evict web-1"]);
-    expect(aDrain().step([web[0]], [], { ...due, hold: { reason: "waits", firm: true } })).toEqual([]);
+    expect(aDrain().step([web[0]], [], { hold: { kind: "turn" } })).toEqual([]);
+    expect(aDrain().step([web[0]], [], { ...due, hold: { kind: "turn" } })).toEqual(["evict web-1"]);
+    expect(aDrain().step([web[0]], [], { ...due, hold: { kind: "turn", firm: true } })).toEqual([]);
   });
 });

@@ -1,0 +1,66 @@
+import type { Blocker } from "../model/blocker.ts";
+import type { Group } from "../model/group.ts";
+import type { Machine } from "../model/machine.ts";
+import type { NodeView } from "../model/node.ts";
+import type { PlannedWait, PodPlan } from "../model/plan.ts";
+import type { PodView } from "../model/pod.ts";
+import type { Job } from "../worker/job.ts";
+import type { Reader } from "../worker/runtime.ts";
+import type { Terms } from "./terms.ts";
+/** One round of a drain, as the stages see it. */
+export interface Pass {
+  node: NodeView;
+  terms: Terms;
+  /** The Node is deleted, but its machine, and perhaps its pods, still run. */
+  orphaned: boolean;
+  /** The pods that are still to be evicted, now or later. */
+  toEvict: readonly PodView[];
+  /** Whether no pod rule defers the pod. */
+  mayGoNow(pod: PodView): boolean;
+  /** Asks for another pass by then. One follows anyway whenever something that is watched changes. */
+  wakeAt(time: number): void;
+}
+
+/** Why each pod is kept back, by its UID. */
+export type Kept = ReadonlyMap<string, Blocker>;
+/** A firm hold keeps due pods too, unless they are forced. */
+export type Hold = Blocker & { firm?: boolean };
+
+/** A stage's part in one drain, in the order in which it is asked. */
+export interface StageRun {
+  /** If no stage expects to hold the node, one write both cordons it and takes it out of service. */
+  expectsToHold?(): boolean;
+  /** Before the node leaves service. The stages after the first that holds are not asked. */
+  beforeBegin?(pass: Pass): Promise<Hold | undefined>;
+  /** In each pass once it has left service. */
+  onBegun?(pass: Pass): Promise<void> | void;
+  /** The pods that this stage would like kept back. `kept` are those that earlier stages keep. */
+  keeps?(pass: Pass, kept: Kept): Promise<Kept>;
+  /** The cluster refuses some evictions, and no pod is on its way. */
+  onStalled?(): Promise<void>;
+  /** Once the pods are gone, before CONTINUE. */
+  afterEmpty?(pass: Pass, staying: readonly PodView[]): Promise<Blocker[]>;
+  /** After the action has ended, by us or not. */
+  tidy?(): Promise<void>;
+}
+
+/** A node that might be drained, with no way to change it. */
+export interface Scene extends Reader {
+  node: NodeView;
+  group?: Group;
+  machine?: Machine;
+  kubeletDead: boolean;
+  /** What would become of each pod. */
+  pods: Array<{ pod: PodView; plan: PodPlan }>;
+}
+
+export interface Stage {
+  /** What it reads, to say so should that fail. */
+  reads: string;
+  start(job: Job): StageRun;
+  /** What it would wait for. `plan` and a dry run ask this. */
+  forecast(scene: Scene): Promise<PlannedWait[]>;
+}
+
+export const movingIn = ({ pods }: Scene): PodView[] =>
+  pods.flatMap(({ pod, plan }) => (plan.action === "leave" || plan.action === "await" ? [] : pod));

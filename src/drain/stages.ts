@@ -1,0 +1,17 @@
+import type { Stage } from "./stage.ts";
+import { loadBalancers } from "./stages/load-balancers.ts";
+import { movedWorkloads } from "./stages/moved-workloads.ts";
+import { newNodes } from "./stages/new-nodes.ts";
+import { replaceFirst } from "./stages/replace-first.ts";
+import { siblings } from "./stages/siblings.ts";
+import { turn } from "./stages/turn.ts";
+import { volumes } from "./stages/volumes.ts";
+export const STAGES: readonly Stage[] = [
+  siblings,
+  newNodes,
+  turn,
+  loadBalancers,
+  replaceFirst,
+  volumes,
+  movedWorkloads,
+];

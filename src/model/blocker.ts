@@ -1,0 +1,118 @@
+import { unique } from "../base/collections.ts";
+import { count, firstFew } from "../base/text.ts";
+import type { PlannedWait } from "./plan.ts";
+export type PlannedKind =
+  | "turn"
+  | "replacement"
+  | "load-balancer"
+  | "replace-first"
+  | "work"
+  | "budget"
+  | "grace-period"
+  | "volume"
+  | "moved-pods";
+
+interface Traits {
+  /** What `plan` calls it. */
+  planned?: PlannedKind;
+  /** Set where the words follow a pod's name: it is on its way, next in line, refused by the cluster, or kept by us. */
+  pod?: "leaving" | "next" | "blocked" | "kept";
+}
+type Named = { subject: string };
+type Detail = { detail: string };
+type Budget = Named & { healthy: number; needed: number };
+
+const kind = <Data extends object = object>(say: (data: Data) => string, traits: Traits = {}) => ({ say, ...traits });
+export const describeBudget = ({ subject, healthy, needed }: Budget): string =>
+  `budget ${subject} (${healthy} healthy, ${needed} needed)`;
+
+/** Everything that can be waited for, and its words. */
+const KINDS = {
+  error: kind(({ detail }: Detail) => detail),
+  "other-invocation": kind(() => "another invocation is working on this instance"),
+
+  "no-node": kind(() => "no node has registered"),
+  unreported: kind(({ subject }: Named) => `node ${subject} has not reported yet`),
+  "not-ready": kind(({ subject, detail }: Named & Detail) => `node ${subject} is not Ready${detail && `: ${detail}`}`),
+  "start-up-taint": kind(
+    ({ subject, detail }: Named & Detail) => `node ${subject} still has the start-up taint ${detail}`,
+  ),
+  asleep: kind(({ subject }: Named) => `node ${subject} has not reported since the instance woke up`),
+  "earlier-batch": kind(({ subject }: Named) => `the drain of ${subject}, from the refresh's previous batch`),
+  "warm-up": kind(() => "a node to register, or the instance to complete its own warm-up"),
+  "warm-node": kind(({ subject }: Named) => `node ${subject} to be Ready`),
+
+  "young-instance": kind(() => "a node, which may still join from so young an instance"),
+  "registered-again": kind(() => "its Node, which has registered again"),
+  scheduler: kind(() => "the scheduler to notice the cordon"),
+  launch: kind(() => "the group to launch a replacement", { planned: "replacement" }),
+  replacement: kind(({ subject }: Named) => `the node of replacement ${subject} to be Ready`, {
+    planned: "replacement",
+  }),
+  turn: kind(({ limit }: { limit: number }) => `its turn (MAX_CONCURRENT_DRAINS is ${limit})`, { planned: "turn" }),
+  "group-balancers": kind(() => "Auto Scaling to take it out of the group's own load balancers, before the hook", {
+    planned: "load-balancer",
+  }),
+  "target-list": kind(() => "the list of load balancer targets", { planned: "load-balancer" }),
+  "new-connections": kind(({ subject }: Named) => `target group ${subject} to stop sending new connections`, {
+    planned: "load-balancer",
+  }),
+  "open-connections": kind(({ subject }: Named) => `target group ${subject} to finish draining its connections`, {
+    planned: "load-balancer",
+  }),
+  volume: kind(
+    ({ subject, claim }: Named & { claim?: string }) =>
+      `volume ${subject}${claim ? ` (claim ${claim})` : ""} to detach`,
+    { planned: "volume" },
+  ),
+  "moved-pods": kind(
+    ({ subject, detail }: Named & Partial<Detail>) =>
+      `moved pods to be Ready again: ${subject}${detail ? ` ${detail}` : ""}`,
+    { planned: "moved-pods" },
+  ),
+
+  shutdown: kind(() => "is shutting down", { pod: "leaving" }),
+  budget: kind((budget: Budget) => `is held by ${describeBudget(budget)}`, { pod: "blocked" }),
+  "next-under-budget": kind((budget: Budget) => `is next under ${describeBudget(budget)}`, { pod: "next" }),
+  refusal: kind(({ detail }: Detail) => `cannot be evicted: ${detail}`, { pod: "blocked" }),
+  "no-answer": kind(({ detail }: Detail) => `cannot be evicted: ${detail}`, { pod: "kept" }),
+  work: kind(({ detail }: Detail) => detail, { pod: "kept" }),
+  tier: kind(() => "goes after the other pods", { pod: "kept" }),
+  "replace-first": kind(({ subject }: Named) => `stays until Deployment ${subject} has its replacement Ready`, {
+    pod: "kept",
+  }),
+  "restart-failed": kind(({ detail }: Detail) => `could not be replaced first yet: ${detail}`, { pod: "kept" }),
+};
+
+/** Data first and words last. `pod` names the pod that it keeps on the node, if it is about one. */
+export type Blocker = {
+  [Kind in keyof typeof KINDS]: { kind: Kind; subject?: string; pod?: string } & Parameters<
+    (typeof KINDS)[Kind]["say"]
+  >[0];
+}[keyof typeof KINDS];
+
+export const traitsOf = (blocker: Blocker): Traits => KINDS[blocker.kind];
+const wordsOf = (blocker: Blocker): string => (KINDS[blocker.kind].say as (data: Blocker) => string)(blocker);
+
+export function describeBlocker(blocker: Blocker): string {
+  if (!blocker.pod) return wordsOf(blocker);
+  return `pod ${blocker.pod} ${traitsOf(blocker).pod ? "" : "waits for "}${wordsOf(blocker)}`;
+}
+
+/** The refused pods first. What keeps many pods back is said once, and many that shut down are only counted. */
+export function describeBlockers(blockers: readonly Blocker[]): string {
+  const those = (...states: Array<Traits["pod"]>) => blockers.filter((each) => states.includes(traitsOf(each).pod));
+  const held = [
+    ...unique(those(undefined).map(wordsOf)),
+    ...[...those("blocked"), ...those("next", "kept")].map(describeBlocker),
+  ];
+  const leaving = those("leaving");
+  const rest =
+    leaving.length > 2 ? [`${count(leaving.length, "pod")} are shutting down`] : leaving.map(describeBlocker);
+  return [firstFew(held, 5), ...rest].filter(Boolean).join("; ");
+}
+
+export const plannedWait = (blocker: Blocker): PlannedWait => ({
+  kind: traitsOf(blocker).planned ?? "work",
+  reason: wordsOf(blocker),
+});

@@ -1,0 +1,65 @@
+import type { Group, Instance, Template } from "./group.ts";
+import type { ActionAddress, Activity, Hook, HookResult } from "./hook.ts";
+import type { Machine } from "./machine.ts";
+import type { Refresh } from "./refresh.ts";
+export interface TargetGroup {
+  arn: string;
+  name: string;
+}
+
+export type TargetState = "registered" | "draining" | "absent";
+
+/** AWS as one invocation sees it, with no way to change anything. */
+export interface CloudReader {
+  groups: {
+    ofCluster(cluster: string): Promise<Group[]>;
+    /** Every group of the account and region. */
+    all(): Promise<Group[]>;
+    named(name: string): Promise<Group | undefined>;
+    /** A group's own list leaves out its pool, even an instance that is still draining on its way there. */
+    withPool(group: Group): Promise<Group>;
+    /** Finds pool members too. An instance that is in no group is left out. */
+    members(ids: readonly string[]): Promise<Array<Instance & { group: string }>>;
+  };
+  hooks: {
+    of(group: string): Promise<Hook[]>;
+    /** The instance's open scaling activity: no wait of that activity is older. */
+    openActivity(group: string, instanceId: string, maxAgeMs?: number): Promise<Activity | undefined>;
+  };
+  refreshes: {
+    /** Only the newest can be active. */
+    latest(group: string): Promise<Refresh | undefined>;
+    /** The id of the refresh that is rolling out, if one is. */
+    running(group: string): Promise<string | undefined>;
+    /** The same template, with `$Latest` or `$Default` turned into today's number. */
+    numbered(template: Template): Promise<Template>;
+  };
+  machines: {
+    one(id: string): Promise<Machine>;
+    many(ids: readonly string[]): Promise<Map<string, Machine>>;
+    /** The kind of maintenance that is still to come, by instance, for the whole account and region. */
+    scheduledMaintenance(): Promise<Map<string, string>>;
+  };
+  targetGroups: {
+    /** Those that can send traffic to an instance in this VPC. */
+    ofInstancesIn(vpcId: string | undefined): Promise<TargetGroup[]>;
+    /** Those of `arns` that one of the cluster's controllers has tagged. */
+    taggedFor(cluster: string, arns: readonly string[]): Promise<string[]>;
+    stateOf(instanceId: string, group: TargetGroup): Promise<TargetState>;
+  };
+}
+
+/** Even a dry run must answer its hooks. Each returns false if there is no such open action. */
+export type HookCloud = CloudReader & {
+  hooks: {
+    heartbeat(action: ActionAddress): Promise<boolean>;
+    complete(action: ActionAddress, result: HookResult): Promise<boolean>;
+  };
+};
+
+export type Cloud = HookCloud & {
+  /** The group then replaces the instance, through its hooks and under its maintenance policy. */
+  groups: { markUnhealthy(instanceId: string): Promise<void> };
+  /** False if none was running. */
+  refreshes: { cancel(group: string): Promise<boolean> };
+};

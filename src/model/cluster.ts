@@ -1,0 +1,80 @@
+import type { Scope } from "../base/scope.ts";
+import type { LeaseContent, LeaseKind, LeaseView } from "./lease.ts";
+import type { NodeEvent, NodePatch, NodeView } from "./node.ts";
+import type { BudgetView, Outcome, PodView } from "./pod.ts";
+import type { DeploymentView, Workload } from "./workload.ts";
+/** A list that a watch keeps current. */
+export interface Live<View> {
+  /** Throws while the list is not known to be current. */
+  read(): Promise<View[]>;
+  /** When the latest successful list was asked for. */
+  listedAt(): number;
+  /** Lists again, for a decision that must not rest on a watch alone. */
+  reload(): Promise<View[]>;
+  stop(): void;
+}
+
+export interface Attachment {
+  node: string;
+  volume?: string;
+}
+
+/** Kubernetes as one invocation sees it, with no way to change anything. A `Live` wakes its scope on each change. */
+export interface ClusterReader {
+  nodes: {
+    named(name: string): Promise<NodeView | undefined>;
+    all(): Promise<NodeView[]>;
+    /** Those that carry our marks, for any instance or for one. */
+    marked(instanceId?: string): Promise<NodeView[]>;
+    /** Our annotation on each node that has one, without the bulk of the nodes. */
+    allMarks(): Promise<Array<string | undefined>>;
+    followNamed(name: string, scope: Scope): Live<NodeView>;
+    /** With `firstPageOnly`, a large cluster's nodes show up only as they are added or changed. */
+    followAll(scope: Scope, firstPageOnly: boolean): Live<NodeView>;
+    /** When the node's kubelet last showed life. */
+    kubeletRenewedAt(node: NodeView): Promise<number | undefined>;
+  };
+  pods: {
+    on(node: string): Promise<PodView[]>;
+    followOn(node: string, scope: Scope): Live<PodView>;
+    budgetsIn(namespace: string): Promise<BudgetView[]>;
+    followBudgetsIn(namespace: string, scope: Scope): Live<BudgetView>;
+  };
+  workloads: {
+    replicas(workload: Workload): Promise<{ wanted: number; ready: number } | undefined>;
+    /** `forbidden` where the optional manifest is not applied. */
+    deploymentsIn(namespace: string): Promise<DeploymentView[] | "forbidden">;
+  };
+  volumes: {
+    followAttachments(scope: Scope): Live<Attachment>;
+    behindClaim(namespace: string, claim: string): Promise<string | undefined>;
+  };
+  leases: {
+    all(): Promise<LeaseView[]>;
+    named(name: string): Promise<LeaseView | undefined>;
+    followKind(kind: LeaseKind, scope: Scope): Live<LeaseView>;
+    followNamed(name: string, scope: Scope): Live<LeaseView>;
+  };
+  /** The ARNs of the target groups that the AWS Load Balancer Controller fills, whoever made them. */
+  boundTargetGroups(): Promise<string[]>;
+}
+
+export type Cluster = ClusterReader & {
+  nodes: {
+    /** `undefined` if the node is no longer exactly as it was seen. */
+    patch(node: NodeView, patch: NodePatch): Promise<NodeView | undefined>;
+    /** False if it is gone already, or another Node has taken its name. */
+    remove(node: NodeView): Promise<boolean>;
+  };
+  /** `delete` goes past any budget. */
+  pods: Record<"evict" | "delete", (pod: PodView, graceSeconds?: number) => Promise<Outcome>>;
+  /** A rolling restart. It changes no replica count, and a repeat for the same pod changes nothing. */
+  workloads: { restart(deployment: DeploymentView, pod: PodView): Promise<void> };
+  leases: {
+    /** Creates the Lease, or replaces `seen`. `undefined` if someone else wrote first. */
+    write(content: LeaseContent, seen?: LeaseView): Promise<LeaseView | undefined>;
+    /** False if it has changed or gone since it was seen. */
+    remove(lease: LeaseView): Promise<boolean>;
+  };
+  postEvent(node: NodeView, event: NodeEvent): Promise<void>;
+};

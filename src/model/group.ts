@@ -1,0 +1,70 @@
+export interface Template {
+  id?: string;
+  /** A launch configuration has a name alone. */
+  name?: string;
+  /** A number, `$Latest` or `$Default`. */
+  version?: string;
+  /** Under a mixed instances policy that lists them: the only types that are launched from it. */
+  instanceTypes?: string[];
+}
+
+export interface Instance {
+  id: string;
+  /** Auto Scaling's lifecycle state, such as `InService` or `Terminating:Wait`. */
+  state: string;
+  healthy: boolean;
+  protectedFromScaleIn?: boolean;
+  template: Template;
+  type?: string;
+}
+
+export interface Group {
+  name: string;
+  tags: Map<string, string>;
+  desiredCapacity: number;
+  /** The desired capacity is in some other unit than instances. */
+  weighted: boolean;
+  /** Without the warm pool, until `withPool` has added it. */
+  instances: Instance[];
+  /** More than one under a mixed instances policy. */
+  templates: Template[];
+  /** Instance types are chosen by their attributes. */
+  hasInstanceRequirements: boolean;
+  warmPool?: { state: string; reuse: boolean };
+  suspendedProcesses: string[];
+  retainsOnAbandon: boolean;
+  rebalancesItself: boolean;
+  hasLoadBalancers: boolean;
+}
+
+export const clusterTagKeys = (cluster: string): [string, string, string] => [
+  `kubernetes.io/cluster/${cluster}`,
+  "eks:cluster-name",
+  "KubernetesCluster",
+];
+
+export function carriesClusterTag(tags: Map<string, string>, cluster: string): boolean {
+  const [ownKey, ...nameKeys] = clusterTagKeys(cluster);
+  return tags.has(ownKey) || nameKeys.some((key) => tags.get(key) === cluster);
+}
+
+export const clustersOf = ({ tags }: Pick<Group, "tags">): string[] =>
+  [...tags].flatMap(([key, value]) =>
+    /^(eks:cluster-name|KubernetesCluster)$/.test(key)
+      ? value
+      : (/^kubernetes\.io\/cluster\/(.+)$/.exec(key)?.[1] ?? []),
+  );
+
+/** kOps gives its control plane and its bastions the cluster's tag too. */
+export const isControlPlane = ({ tags }: Group): boolean =>
+  ["control-plane", "master", "apiserver"].some((role) => tags.has(`k8s.io/role/${role}`));
+export const isBastion = ({ tags }: Group): boolean => tags.has("k8s.io/role/bastion");
+
+/** What keeps a refresh from skipping the group's up-to-date instances, if anything does. */
+export function skipMatchingObstacle({ templates, hasInstanceRequirements }: Group): string | undefined {
+  if (hasInstanceRequirements) return "attribute-based instance types";
+  return templates.some(({ version }) => version === undefined) ? "a launch configuration" : undefined;
+}
+
+export const describeTemplate = ({ id, name, version }: Template): string =>
+  version ? `launch template ${name ?? id} version ${version}` : `launch configuration ${name ?? "(deleted)"}`;

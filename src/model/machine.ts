@@ -1,0 +1,15 @@
+/** What EC2 says of an instance. */
+export interface Machine {
+  id: string;
+  /** `unknown` when EC2 has no such instance. */
+  state: "pending" | "running" | "stopping" | "stopped" | "shutting-down" | "terminated" | "unknown";
+  /** The latest start, not the first. */
+  startedAt?: number;
+  privateDnsName?: string;
+  vpcId?: string;
+  spot: boolean;
+  group?: string;
+}
+
+export const isOn = ({ state }: Machine): boolean => state === "running" || state === "pending";
+export const isGone = ({ state }: Machine): boolean => state === "terminated" || state === "unknown";

@@ -1,0 +1,61 @@
+export interface Taint {
+  key: string;
+  value?: string;
+  effect: string;
+  timeAdded?: string;
+}
+
+export interface NodeView {
+  name: string;
+  uid: string;
+  version: string;
+  createdAt: number;
+  /** From `providerID`; missing for a node that is no EC2 instance, or until the cloud controller fills it in. */
+  instanceId?: string;
+  /** Missing until the kubelet has reported. */
+  ready?: { status: string; message: string; heartbeatAt: number; changedAt: number };
+  bootId?: string;
+  cordoned: boolean;
+  /** The program that set the cordon, where the API server has recorded it. */
+  cordonedWith?: string;
+  taints: Taint[];
+  /** The value of the label that keeps the node out of load balancers. */
+  excludeLabel?: string;
+  attachedVolumes: number;
+  /** Our annotation, unparsed. */
+  marks?: string;
+}
+
+/** What is left out stays as it is; `null` removes. */
+export interface NodePatch {
+  marks: string | null;
+  cordoned?: boolean;
+  excludeLabel?: string | null;
+  taints?: Taint[];
+}
+
+export const isReady = (node: NodeView | undefined): boolean => node?.ready?.status === "True";
+
+/** The kubelet has stopped reporting, as opposed to reporting a problem. */
+export const isSilent = (node: NodeView): boolean => node.ready?.status === "Unknown";
+
+/** Of two Nodes with one `providerID`, the one that a kubelet still speaks for. */
+function livelier(one: NodeView | undefined, other: NodeView): NodeView {
+  if (!one) return other;
+  if (isSilent(one) !== isSilent(other)) return isSilent(one) ? other : one;
+  return other.createdAt > one.createdAt ? other : one;
+}
+
+export function byInstance(nodes: readonly NodeView[]): Map<string, NodeView> {
+  const found = new Map<string, NodeView>();
+  for (const node of nodes) if (node.instanceId) found.set(node.instanceId, livelier(found.get(node.instanceId), node));
+  return found;
+}
+
+export const MAX_NOTE_BYTES = 1000;
+
+export interface NodeEvent {
+  type: "Normal" | "Warning";
+  reason: string;
+  note: string;
+}

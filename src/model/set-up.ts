@@ -1,0 +1,43 @@
+// What `check` reads of a deployment and its surroundings.
+
+/** An EventBridge rule on the default bus. */
+export interface Rule {
+  name: string;
+  enabled: boolean;
+  schedule?: string;
+  pattern?: Record<string, unknown>;
+}
+
+export interface Permission {
+  verb: string;
+  group: string;
+  /** With its subresource, as in `pods/eviction`. */
+  resource: string;
+  namespace?: string;
+  name?: string;
+}
+
+/** The Kubernetes group to which the function's role is mapped. */
+export const FUNCTION_GROUP = "node-drainer";
+
+/** As its own manifests, kOps and the Helm chart name it. The function may read no other Deployment's scale. */
+export const AUTOSCALER_NAMES = [
+  "cluster-autoscaler",
+  "aws-cluster-autoscaler",
+  "cluster-autoscaler-aws-cluster-autoscaler",
+];
+
+export interface Autoscaler {
+  namespace: string;
+  name: string;
+  replicas: number;
+}
+
+export interface SetUp {
+  rulesAimedAt(functionArn: string): Promise<Rule[]>;
+  /** `undefined` if the one who asks may not know. */
+  functionMay(permission: Permission): Promise<boolean | undefined>;
+  autoscalers(): Promise<Autoscaler[]>;
+  /** As `v1.34.1-eks-abc1234`. */
+  kubernetesVersion(): Promise<string | undefined>;
+}

@@ -1,0 +1,40 @@
+import { MINUTE } from "../base/clock.ts";
+import type { Hook } from "./hook.ts";
+/** What a transition asks of us. `discard` is a warm-pool instance that is terminated. */
+export type Work = "terminate" | "pool" | "root-volume" | "spot" | "discard" | "launch" | "warm-up";
+
+interface WorkKind {
+  task: "drain" | "gate" | "warm-up" | "none";
+  /** The hook that holds the instance meanwhile, and the setting that limits the wait. Spot has neither. */
+  on?: Hook["on"];
+  timeout?: "drainTimeout" | "readyTimeout" | "warmUpTimeout";
+  /** The instance cannot come back into service, unless its group retains it. */
+  final?: true;
+  /** Nothing is waited for before evicting, and nothing is forced. */
+  hurried?: true;
+  /** It is how a rolling refresh takes an instance away. */
+  inBatch?: true;
+  /** It happens only in a group that reuses its instances. */
+  needsReuse?: true;
+  /** The node that returns must be on a new boot. */
+  reboots?: true;
+}
+
+export const WORK: Record<Work, WorkKind> = {
+  terminate: { task: "drain", on: "terminate", timeout: "drainTimeout", inBatch: true, final: true },
+  pool: { task: "drain", on: "terminate", timeout: "drainTimeout", inBatch: true, needsReuse: true },
+  "root-volume": { task: "drain", on: "terminate", timeout: "drainTimeout", reboots: true },
+  spot: { task: "drain" },
+  discard: { task: "none", on: "terminate", timeout: "drainTimeout", final: true },
+  launch: { task: "gate", on: "launch", timeout: "readyTimeout" },
+  "warm-up": { task: "warm-up", on: "launch", timeout: "warmUpTimeout", hurried: true },
+};
+
+export const SPOT_WARNING_MS = 2 * MINUTE;
+
+/** For a stored name, which a later release may have written. */
+export const storedWork = (name: string | null | undefined): Partial<WorkKind> =>
+  name && Object.hasOwn(WORK, name) ? WORK[name as Work] : {};
+
+/** A drain that no hook holds. */
+export const isInterruption = (name: string | undefined): boolean => name === "spot";

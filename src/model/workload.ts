@@ -1,0 +1,22 @@
+import type { PodView } from "./pod.ts";
+export interface Workload {
+  kind: "ReplicaSet" | "StatefulSet";
+  namespace: string;
+  name: string;
+}
+
+export interface DeploymentView {
+  namespace: string;
+  name: string;
+  uid: string;
+  replicas: number;
+  optedIn: boolean;
+  /** Why a restart would not bring the new pod up before the old one goes, if it would not. */
+  cannotSurge?: string;
+}
+
+export function workloadOf({ owner, namespace }: PodView): Workload | undefined {
+  if (owner?.apiVersion !== "apps/v1" || (owner.kind !== "ReplicaSet" && owner.kind !== "StatefulSet"))
+    return undefined;
+  return { kind: owner.kind, namespace, name: owner.name };
+}

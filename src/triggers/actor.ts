@@ -1,0 +1,68 @@
+import type { Group } from "../model/group.ts";
+import type { LeaseView } from "../model/lease.ts";
+import type { Machine } from "../model/machine.ts";
+import type { NodeView } from "../model/node.ts";
+import { markOutdated } from "../rollout/outdated.ts";
+import { marksOf } from "../state/marks.ts";
+import { taskFor } from "../transitions/tasks.ts";
+import { removeStaleLeases } from "../upkeep/leases.ts";
+import type { Unhealthy } from "../upkeep/liveness.ts";
+import { type Attempt, orFail, settleMarkedNodes } from "../upkeep/marked-nodes.ts";
+import { noteInterruption, noteRebalance } from "../upkeep/spot.ts";
+import { type Surroundings, tendGroup } from "../upkeep/tend.ts";
+import type { Answer, Runtime } from "../worker/runtime.ts";
+import { type Assignment, work } from "../worker/worker.ts";
+/** Our marked nodes and our Leases. */
+export interface Stored {
+  nodes: NodeView[];
+  leases: LeaseView[];
+}
+
+/** A trigger can only look. What it finds it hands to this, which in a dry run changes nothing either. */
+export interface Actor {
+  work(assignment: Assignment): Promise<Answer>;
+  /** Puts a Spot warning on the machine's node. False if it has none. */
+  noteInterruption(machine: Machine, group: Group, since: number): Promise<boolean>;
+  noteRebalance(node: NodeView, who: { instanceId: string; group: string }, time: number): Promise<Verdict>;
+  markOutdated(group: Group): Promise<Verdict>;
+  /** For a machine that has stopped or is gone. */
+  settle(instanceId: string): Promise<Answer | undefined>;
+  /** Returns the instances that have been unhealthy for long. */
+  tend(group: Group, surroundings: Surroundings, attempt: Attempt): Promise<Unhealthy[]>;
+  /** `notOurs` is missing where a pool could not be read, which may hold an instance that still waits. */
+  tidy(
+    stored: Stored & { groups: Group[] },
+    notOurs: Promise<Set<string>> | undefined,
+    attempt: Attempt,
+  ): Promise<unknown>;
+}
+
+type Verdict = Pick<Answer, "outcome" | "reason">;
+
+export const actorFor = (rt: Runtime): Actor => ({
+  work: (assignment) => work(rt, assignment, taskFor),
+  noteInterruption: (machine, group, since) => noteInterruption(rt, machine, group, since),
+  noteRebalance: async (node, who, time) => ({
+    outcome: "reconciled",
+    reason: await noteRebalance(rt, node, who, time),
+  }),
+  async markOutdated(group) {
+    await markOutdated(rt, group);
+    return { outcome: "reconciled", reason: "the marks on the group's nodes match its instance refresh" };
+  },
+  async settle(instanceId) {
+    const nodes = await rt.cluster.nodes.marked(instanceId);
+    if (nodes.length === 0) return undefined;
+    const lock = await rt.cluster.leases.named(instanceId);
+    const drained = nodes.filter((node) => marksOf(node).leaving);
+    await settleMarkedNodes(rt, { nodes: drained, leases: lock ? [lock] : [], groups: [] }, orFail);
+    const reason = "its Node is removed if EC2 says that the machine is gone";
+    return { outcome: "reconciled", reason, instanceId, node: nodes[0]?.name };
+  },
+  tend: (group, surroundings, attempt) => tendGroup(rt, group, surroundings, attempt),
+  tidy: (stored, notOurs, attempt) =>
+    Promise.all([
+      attempt("marked nodes", () => settleMarkedNodes(rt, stored, attempt)),
+      notOurs && attempt("Leases", async () => removeStaleLeases(rt, { ...stored, notOurs: await notOurs })),
+    ]),
+});
