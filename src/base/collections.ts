@@ -1,3 +1,5 @@
+import pMap from "p-map";
+
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }
@@ -9,17 +11,6 @@ export function getOrAdd<K, V>(map: Map<K, V>, key: K, make: () => V): V {
   return map.get(key) as V;
 }
 
-/** Like `Promise.all` over `items`, with at most `limit` under way. */
-export async function mapLimited<T, R>(
-  items: readonly T[],
-  limit: number,
-  work: (item: T) => Promise<R>,
-): Promise<R[]> {
-  const results: R[] = [];
-  const queue = items.entries();
-  const lane = async (): Promise<void> => {
-    for (const [index, item] of queue) results[index] = await work(item);
-  };
-  await Promise.all(Array.from({ length: Math.min(limit, items.length) }, lane));
-  return results;
-}
+/** Like `Promise.all` over `items`, with at most `concurrency` under way. None is started after one has failed. */
+export const mapLimited = <T, R>(items: readonly T[], concurrency: number, work: (item: T) => Promise<R>) =>
+  pMap(items, work, { concurrency });

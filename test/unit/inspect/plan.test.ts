@@ -106,3 +106,12 @@ it.each([
 ])("takes %s to mean %j", (typed, meant) => {
   expect(likelyMeant(typed, ["workers", "system", "prod-gpu-2024"])).toEqual(meant);
 });
+
+it("names the moved pods that a drain waits for in a roll-out, and only then", async () => {
+  const { aws, machine, create, ask } = await soundAccount();
+  await create(deployment("web"));
+  const waits = async () => (await ask(planOf({ instanceId: machine.id }))).nodes[0].waits;
+  expect(await waits()).toEqual([]);
+  aws.startRefresh("workers", { Preferences: { MinHealthyPercentage: 100, MaxHealthyPercentage: 200 } });
+  expect(await waits()).toContainEqual({ kind: "moved-pods", reason: expect.stringContaining("default/web") });
+});
