@@ -1,39 +1,95 @@
+import { SECOND } from "../../src/base/clock.ts";
+import { admitLoadBalancingCall } from "./aws/load-balancing.ts";
 import type { AwsModel } from "./aws/model.ts";
+import { findBalancer } from "./aws/targets.ts";
 import type { Client } from "./client.ts";
 
 const EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers";
 const LEAVING_TAINTS = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
 
 export const isReady = (node) => node.status?.conditions?.some((c) => c.type === "Ready" && c.status === "True");
+export const instanceIdOf = (node): string | undefined => node.spec.providerID?.split("/").at(-1);
 
-/** Like the real controller, it takes no notice of a cordon. */
-const takesTraffic = (node) =>
-  isReady(node) &&
-  !(EXCLUDED in (node.metadata.labels ?? {})) &&
-  !node.spec.taints?.some(({ key }) => LEAVING_TAINTS.includes(key));
+/** The AWS Load Balancer Controller. */
+const forTargetGroup = (TargetGroupArn: string, call) => ({
+  excludes: (label?: string) => label !== undefined,
+  registered: async () =>
+    (await call("DescribeTargetHealth", { TargetGroupArn })).TargetHealthDescriptions.filter(
+      ({ TargetHealth }) => TargetHealth.State !== "draining",
+    ).map(({ Target }) => Target.Id),
+  add: (ids: string[]) => call("RegisterTargets", { TargetGroupArn, Targets: ids.map((Id) => ({ Id })) }),
+  remove: (ids: string[]) => call("DeregisterTargets", { TargetGroupArn, Targets: ids.map((Id) => ({ Id })) }),
+});
+
+/** The cloud provider's service controller. */
+function forClassic(LoadBalancerName: string, call) {
+  const change = (action: string) => (ids: string[]) =>
+    call(action, { LoadBalancerName, Instances: ids.map((InstanceId) => ({ InstanceId })) });
+  return {
+    excludes: (label?: string) => label !== undefined && label !== "false",
+    async registered() {
+      const answer = await call("DescribeLoadBalancers", { LoadBalancerNames: [LoadBalancerName] });
+      return answer.LoadBalancerDescriptions[0].Instances.map(({ InstanceId }) => InstanceId);
+    },
+    add: change("RegisterInstancesWithLoadBalancer"),
+    remove: change("DeregisterInstancesFromLoadBalancer"),
+  };
+}
 
 /**
- * Stands in for the AWS Load Balancer Controller: keeps the cluster's nodes registered in an instance target group,
- * `lagMs` after each change. The returned function stops it.
+ * Stands in for the controller that keeps the cluster's nodes registered in a load balancer, `lagMs` after each change.
+ * Like the real ones it takes no notice of a cordon, draws on the account's rate limit, and tries again after a failure.
+ * The returned function stops it.
  */
-export function runLoadBalancerController(client: Client, aws: AwsModel, targetGroupArn: string, { lagMs = 100 } = {}) {
-  const registered = new Set<string>();
-  const timers = new Set<() => void>();
+export function runLoadBalancerController(client: Client, aws: AwsModel, address: string, { lagMs = 100 } = {}) {
+  const call = async (operation: string, input) => {
+    admitLoadBalancingCall(aws.account, `elasticloadbalancing:${operation}`, input);
+    return aws.perform(`elasticloadbalancing:${operation}`, input);
+  };
+  const api = (findBalancer(aws.account, address).kind === "classic" ? forClassic : forTargetGroup)(address, call);
+  const takesTraffic = (node) =>
+    isReady(node) &&
+    !api.excludes(node.metadata.labels?.[EXCLUDED]) &&
+    !node.spec.taints?.some(({ key }) => LEAVING_TAINTS.includes(key));
+  /** Whether each instance should be a target: as the cluster has it, and as the controller has come to see it. */
+  const [latest, noticed] = [new Map<string, boolean>(), new Map<string, boolean>()];
+  let stopped = false;
+  let busy = false;
+  let changed = false;
+  const after = (ms: number, act: () => void) => aws.account.after(ms, () => stopped || act());
+
+  async function reconcile(failures = 0) {
+    busy = true;
+    changed = false;
+    try {
+      const registered = new Set(await api.registered());
+      const toMake = (wanted: boolean) =>
+        [...noticed].flatMap(([id, is]) => (is === wanted && registered.has(id) !== wanted ? id : []));
+      const [unwanted, missing] = [toMake(false), toMake(true)];
+      if (unwanted.length > 0) await api.remove(unwanted);
+      if (missing.length > 0) await api.add(missing);
+    } catch {
+      return void after(Math.min(2 ** failures * 250, 30 * SECOND), () => reconcile(failures + 1));
+    }
+    busy = false;
+    if (changed) void reconcile();
+  }
 
   const stopWatching = client.follow("/api/v1/nodes", {}, (node, gone) => {
-    const id = node.spec.providerID?.split("/").at(-1);
+    const id = instanceIdOf(node);
     const wanted = Boolean(!gone && takesTraffic(node));
-    if (!id || wanted === registered.has(id)) return;
-    if (wanted) registered.add(id);
-    else registered.delete(id);
-    const action = `elasticloadbalancing:${wanted ? "RegisterTargets" : "DeregisterTargets"}`;
-    const input = { TargetGroupArn: targetGroupArn, Targets: [{ Id: id }] };
-    timers.add(client.clock.after(lagMs, () => aws.perform(action, input)));
+    if (!id || wanted === (latest.get(id) ?? false)) return;
+    latest.set(id, wanted);
+    after(lagMs, () => {
+      noticed.set(id, wanted);
+      changed = true;
+      if (!busy) void reconcile();
+    });
   });
 
   return () => {
+    stopped = true;
     stopWatching();
-    for (const cancel of timers) cancel();
   };
 }
 

@@ -12,6 +12,9 @@ const SUFFIXES = {
   InvalidParameter: "Exception",
 };
 
+/** And these by another name altogether. */
+const NAMES = { LoadBalancerNotFound: "AccessPointNotFoundException" };
+
 /** Shaped like the error that the SDK throws. */
 export class AwsError extends Error {
   code: string;
@@ -21,7 +24,7 @@ export class AwsError extends Error {
   constructor(code: string, message: string, status = 400) {
     super(message);
     this.code = code;
-    this.name = code + (SUFFIXES[code] ?? "");
+    this.name = NAMES[code] ?? code + (SUFFIXES[code] ?? "");
     this.$metadata = { httpStatusCode: status };
     this.$fault = status < 500 ? "client" : "server";
   }

@@ -1,12 +1,12 @@
-import { SECOND } from "../../../src/base/clock.ts";
 import type { Account } from "./account.ts";
 import { autoScalingReads } from "./autoscaling-reads.ts";
 import { autoScalingWrites } from "./autoscaling-writes.ts";
 import { ec2Calls } from "./ec2-calls.ts";
 import { AwsError, connectionReset } from "./errors.ts";
+import { admitLoadBalancingCall, loadBalancingCalls } from "./load-balancing.ts";
 import { otherCalls } from "./other-calls.ts";
 import { refreshCalls } from "./refresh-calls.ts";
-import { loadBalancingCalls } from "./target-groups.ts";
+import { TokenBucket } from "./token-bucket.ts";
 import type { Call, Fault, Throttle } from "./types.ts";
 
 const under = (service: string, calls) =>
@@ -58,6 +58,7 @@ export class Gateway {
       if (fault?.delayMs) await new Promise((resolve) => this.#account.after(fault.delayMs, resolve));
       if (fault && !fault.afterEffect) await this.#strike(fault);
       this.#takeToken(action.slice(0, action.indexOf(":")));
+      admitLoadBalancingCall(this.#account, action, input);
       const output = await this.perform(action, input, caller);
       if (fault?.afterEffect) await this.#strike(fault);
       return output;
@@ -87,11 +88,8 @@ export class Gateway {
   #takeToken(service: string) {
     const limit = this.throttle[service];
     if (!limit) return;
-    const now = this.#account.clock.now();
-    const last = this.#buckets.get(service) ?? { tokens: limit.burst, at: now };
-    const tokens = Math.min(limit.burst, last.tokens + ((now - last.at) / SECOND) * limit.perSecond);
-    this.#buckets.set(service, { tokens: tokens >= 1 ? tokens - 1 : tokens, at: now });
-    if (tokens >= 1) return;
+    if (!this.#buckets.has(service)) this.#buckets.set(service, new TokenBucket());
+    if (this.#buckets.get(service).take(limit, this.#account.clock.now())) return;
     if (service === "ec2") throw new AwsError(limit.code ?? "RequestLimitExceeded", "Request limit exceeded.", 503);
     throw new AwsError(limit.code ?? "Throttling", "Rate exceeded");
   }

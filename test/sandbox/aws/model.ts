@@ -7,7 +7,7 @@ import { createMachine, destroy } from "./machines.ts";
 import { endMaintenance, interruptSpot, recommendRebalance, scheduleMaintenance } from "./notices.ts";
 import { matchesPattern } from "./other-calls.ts";
 import { manage, noticeLater, SHRINK } from "./scaling.ts";
-import { createTargetGroup, register, targetHealth } from "./target-groups.ts";
+import { type BalancerSpec, createBalancer, register, targetHealth } from "./targets.ts";
 import { forget, launch, launchFromPool, replaceRootVolume, returnToPool, terminate } from "./transitions.ts";
 import type * as T from "./types.ts";
 
@@ -65,7 +65,7 @@ export class AwsModel {
   onAction = (listener: (action: T.LifecycleAction) => void) => this.account.on("action", listener);
   onState = (listener: (change: { instanceId: string; group: string; state: string }) => void) =>
     this.account.on("state", listener);
-  onTarget = (listener: (change: { arn: string; id: string; state: "healthy" | "draining" | "unused" }) => void) =>
+  onTarget = (listener: (change: { arn: string; id: string; state: string }) => void) =>
     this.account.on("target", listener);
   /** When a call has been answered. */
   onCall = (listener: (call: T.Call) => void) => this.account.on("call", listener);
@@ -168,7 +168,7 @@ export class AwsModel {
   }
 
   // Each of these returns the ARN. Calling `putCluster` or `putSecret` again replaces the value.
-  addTargetGroup = (spec: T.TargetGroupSpec) => createTargetGroup(this.account, spec);
+  addTargetGroup = (spec: BalancerSpec) => createBalancer(this.account, spec);
   putCluster = (spec: { name: string; endpoint: string; caPem: string; status?: string }) =>
     this.#put("clusters", this.account.arn("eks", `cluster/${spec.name}`), { status: "ACTIVE", ...spec });
   putSecret = (name: string, value: string | Uint8Array) =>

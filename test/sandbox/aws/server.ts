@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { AwsError } from "./errors.ts";
+import { CLASSIC_VERSION, isClassicCall } from "./load-balancing.ts";
 import type { AwsModel } from "./model.ts";
 import { errorXml, parseForm, replyXml } from "./query-protocol.ts";
 
@@ -19,9 +20,11 @@ function queryExchange(service: string, body: Buffer, requestId: string) {
   const operation = form.get("Action");
   const ec2 = service === "ec2";
   const headers = { "content-type": "text/xml" };
+  const input = parseForm(form, ec2);
+  const version = isClassicCall(`${service}:${operation}`, input) ? CLASSIC_VERSION : QUERY_VERSIONS[service];
   return {
-    action: `${service}:${form.get("Version") === QUERY_VERSIONS[service] ? operation : "UnknownVersion"}`,
-    input: parseForm(form, ec2),
+    action: `${service}:${form.get("Version") === version ? operation : "UnknownVersion"}`,
+    input,
     reply: (output) => ({ headers, body: replyXml(operation, output, ec2, requestId) }),
     refuse: (error: AwsError) => ({ headers, body: errorXml(error, ec2, requestId) }),
   };

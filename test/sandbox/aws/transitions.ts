@@ -3,7 +3,7 @@ import type { Account } from "./account.ts";
 import { createMember, type Group, inPool, launchImage, launchVersion, type Member } from "./groups.ts";
 import { cancelWait, type Move, setState, waitForHooks } from "./hooks.ts";
 import { destroy, powerOff, powerOn } from "./machines.ts";
-import { deregister, register } from "./target-groups.ts";
+import { deregister, register } from "./targets.ts";
 
 const launching = (origin, destination): Move => ({ transition: "launch", origin, destination, action: "Launch" });
 const leaving = (origin, destination): Move => ({ transition: "terminate", origin, destination, action: "Terminate" });

@@ -229,17 +229,6 @@ export interface Fault {
   afterEffect?: boolean;
 }
 
-export interface TargetGroupSpec {
-  name: string;
-  tags?: Record<string, string>;
-  /** Default 300. */
-  drainSeconds?: number;
-  targetType?: "instance" | "ip";
-  vpcId?: string;
-  port?: number;
-  targets?: string[];
-}
-
 export interface RuleSpec {
   name: string;
   targetArn: string;

@@ -1,0 +1,124 @@
+import type { AwsModel } from "./aws/model.ts";
+import { inRotation } from "./aws/targets.ts";
+import type { Client } from "./client.ts";
+import type { Kubelets, PodRun } from "./kubelet.ts";
+import { isReady } from "./load-balancer-controller.ts";
+
+/** From a pod's change until kube-proxy follows it. */
+const ENDPOINT_LAG_MS = 100;
+const REQUEST_MS = 50;
+
+/** A Service behind a load balancer. Its pods are labelled `app=APP`. */
+export interface Route {
+  namespace: string;
+  app: string;
+  policy: "Cluster" | "Local";
+}
+
+export interface Tally {
+  sent: number;
+  failed: { time: number; why: string }[];
+}
+
+/**
+ * The path of a request, on the handed-in clock: the load balancer picks a target in its rotation, and kube-proxy on
+ * that machine picks a pod, anywhere or under `Local` on the machine itself. Whether the request is answered is taken
+ * from the machines and the processes, not from what the cluster says of them.
+ */
+export class Traffic {
+  readonly #aws: AwsModel;
+  readonly #kubelets: Kubelets;
+  readonly #runs = new Map<string, PodRun>();
+  /** By `NAMESPACE/APP`, the Ready pods, and whether each is terminating: as the cluster and as kube-proxy know them. */
+  readonly #ready = new Map<string, Map<string, boolean>>();
+  readonly #endpoints = new Map<string, Map<string, boolean>>();
+  readonly #darkness = new Map<string, { ms: number; since?: number }>();
+  readonly #stops: (() => unknown)[];
+
+  constructor({ kube, aws, kubelets }: { kube: Client; aws: AwsModel; kubelets: Kubelets }) {
+    this.#aws = aws;
+    this.#kubelets = kubelets;
+    for (const run of kubelets.runs) this.#runs.set(run.uid, run);
+    this.#stops = [
+      kubelets.onRun((run) => this.#runs.set(run.uid, run)),
+      kube.follow("/api/v1/pods", {}, (pod, gone) => this.#see(pod, gone)),
+    ];
+  }
+
+  stop = () => {
+    for (const stop of this.#stops.splice(0)) stop();
+  };
+
+  /** How many pods kube-proxy sends new connections to. */
+  serving = (route: Route) => this.#behind(route).filter(({ terminating }) => !terminating).length;
+
+  /** What a health check gets: under `Local` kube-proxy's own answer, and otherwise an open node port. */
+  passes = (route: Route, id: string): boolean =>
+    this.#isOn(id) && (route.policy === "Cluster" || this.#behind(route, id).some(({ terminating }) => !terminating));
+
+  /** How long an app has had no Ready pod, since it first had one. */
+  darkMs(namespace: string, app: string): number {
+    const { ms = 0, since = this.#now() } = this.#darkness.get(`${namespace}/${app}`) ?? {};
+    return ms + this.#now() - since;
+  }
+
+  /** Sends steady requests through the load balancer at `address`, until `stop()`. The tally grows as they end. */
+  send(route: Route, address: string, everyMs: number): Tally {
+    const { account } = this.#aws;
+    const tally: Tally = { sent: 0, failed: [] };
+    const turns = new Map<string, number>();
+    const next = <T>(chooser: string, choices: T[]): T | undefined => {
+      turns.set(chooser, (turns.get(chooser) ?? -1) + 1);
+      return choices[turns.get(chooser) % choices.length];
+    };
+    const request = () => {
+      const time = this.#now();
+      const fail = (why: string) => void tally.failed.push({ time, why });
+      tally.sent++;
+      const id = next("balancer", inRotation(account, address));
+      if (!id) return fail("the load balancer has no target");
+      if (!this.#isOn(id)) return fail(`${id} is off`);
+      const all = this.#behind(route, route.policy === "Local" ? id : undefined);
+      // kube-proxy falls back on terminating pods that are still Ready.
+      const steady = all.filter(({ terminating }) => !terminating);
+      const run = next(id, steady.length > 0 ? steady : all)?.run;
+      if (!run) return fail(`${id} has no pod to forward to`);
+      account.after(REQUEST_MS, () => {
+        if (run.end) fail(`pod ${run.name} has ended`);
+        else if (!this.#isOn(id)) fail(`${id} is off`);
+      });
+    };
+    const tick = () => {
+      request();
+      cancel = account.after(everyMs, tick);
+    };
+    let cancel = account.after(0, tick);
+    this.#stops.push(() => cancel());
+    return tally;
+  }
+
+  #see(pod, gone: boolean) {
+    const { namespace, labels, uid, deletionTimestamp } = pod.metadata;
+    const key = `${namespace}/${labels?.app}`;
+    const note = (apps: Map<string, Map<string, boolean>>) => {
+      if (!apps.has(key)) apps.set(key, new Map());
+      if (!gone && isReady(pod)) apps.get(key).set(uid, deletionTimestamp !== undefined);
+      else apps.get(key).delete(uid);
+    };
+    note(this.#ready);
+    this.#aws.account.after(ENDPOINT_LAG_MS, () => note(this.#endpoints));
+    const darkness = this.#darkness.get(key);
+    if ([...this.#ready.get(key).values()].includes(false))
+      this.#darkness.set(key, { ms: this.darkMs(namespace, labels?.app) });
+    else if (darkness) darkness.since ??= this.#now();
+  }
+
+  #behind({ namespace, app }: Route, onInstance?: string) {
+    return [...(this.#endpoints.get(`${namespace}/${app}`) ?? [])]
+      .map(([uid, terminating]) => ({ run: this.#runs.get(uid), terminating }))
+      .filter(({ run }) => run && (!onInstance || run.instanceId === onInstance));
+  }
+
+  #isOn = (id: string) => this.#aws.machine(id).state === "running";
+  #now = () => this.#kubelets.clock.now();
+}
