@@ -10,10 +10,14 @@ const MAINTENANCE = ["instance-reboot", "system-reboot", "system-maintenance", "
 
 const unknownMachine = (id: string): Machine => ({ id, state: "unknown", spot: false });
 
+const rootVolumeOf = ({ BlockDeviceMappings, RootDeviceName }: Instance) =>
+  BlockDeviceMappings?.find(({ DeviceName }) => DeviceName === RootDeviceName)?.Ebs;
+
 const toMachine = (raw: Instance): Machine => ({
   id: raw.InstanceId ?? "",
   state: raw.State?.Name ?? "pending",
   startedAt: raw.LaunchTime?.getTime(),
+  rootVolumeAt: rootVolumeOf(raw)?.AttachTime?.getTime(),
   privateDnsName: raw.PrivateDnsName || undefined,
   vpcId: raw.VpcId,
   spot: raw.InstanceLifecycle === "spot",

@@ -5,6 +5,8 @@ export interface Machine {
   state: "pending" | "running" | "stopping" | "stopped" | "shutting-down" | "terminated" | "unknown";
   /** The latest start, not the first. */
   startedAt?: number;
+  /** When its present root volume was attached. */
+  rootVolumeAt?: number;
   privateDnsName?: string;
   vpcId?: string;
   spot: boolean;

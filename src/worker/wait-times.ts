@@ -1,4 +1,4 @@
-import { HOUR, iso, MINUTE, SECOND } from "../base/clock.ts";
+import { HOUR, iso, MINUTE, SECOND, wholeSecond, within } from "../base/clock.ts";
 import type { Group } from "../model/group.ts";
 import type { Activity } from "../model/hook.ts";
 import { isInterruption, SPOT_WARNING_MS, WORK, type Work } from "../model/work.ts";
@@ -9,7 +9,8 @@ import type { Reader } from "./runtime.ts";
 const FRESH_EVENT_MS = MINUTE;
 /** AWS's clocks and Lambda's differ a little, and event times are cut to seconds. */
 const SKEW_MS = SECOND;
-/** Generous: it only bounds a gate whose start nothing else tells. */
+const EC2_READ_MS = 3 * SECOND;
+/** Generous: it only bounds a gate whose start neither the cluster nor EC2 tells. */
 const NEW_ROOT_VOLUME_MS = 30 * MINUTE;
 
 type Sources = Pick<Reader, "settings" | "clock" | "cloud">;
@@ -60,8 +61,7 @@ export class WaitTimes {
     const activity = await this.openActivity();
     // A launch hook in any other activity follows a drain and a new root volume, whose time is not the gate's.
     const afterDrain = task === "gate" && !activity?.isLaunch && eventTime === undefined;
-    const start =
-      activity && activity.startedAt + (afterDrain ? this.rt.settings.drainTimeout + NEW_ROOT_VOLUME_MS : 0);
+    const start = activity && (afterDrain ? await this.newRootVolumeAt(activity) : activity.startedAt);
     this.began = Math.min(now, start === undefined ? now : Math.max(start, eventTime ?? start));
     // Had all been well, a sweep would have seen the wait by then. Load balancers can delay it by up to an hour.
     const lead = MINUTE + (group.hasLoadBalancers && on === "terminate" ? HOUR : 0);
@@ -77,6 +77,13 @@ export class WaitTimes {
     this.since = since;
     this.began = Date.parse(record.began);
     return true;
+  }
+
+  private async newRootVolumeAt({ startedAt }: Activity): Promise<number> {
+    const { cloud, clock, settings } = this.rt;
+    const machine = await within(clock, EC2_READ_MS, cloud.machines.one(this.waiter.instanceId)).catch(() => undefined);
+    const attachedAt = machine?.rootVolumeAt ?? 0;
+    return attachedAt >= wholeSecond(startedAt) ? attachedAt : startedAt + settings.drainTimeout + NEW_ROOT_VOLUME_MS;
   }
 
   /** A drain does not depend on this call: without it the wait only seems younger than it is. */

@@ -65,7 +65,10 @@ function select(account: Account, { InstanceIds: ids, Filters = [], NextToken, M
 
 const imageOf = (version: number) => `ami-${String(version).padStart(17, "0")}`;
 
+const ROOT_DEVICE = "/dev/xvda";
+
 function describe(machine: Machine) {
+  const rootVolume = { Status: "attached", AttachTime: new Date(wholeSecond(machine.rootVolumeAttachedAt)) };
   const attached = machine.state !== "terminated";
   return {
     InstanceId: machine.id,
@@ -73,6 +76,8 @@ function describe(machine: Machine) {
     InstanceType: machine.instanceType,
     State: stateOf(machine),
     LaunchTime: new Date(wholeSecond(machine.launchTime)),
+    RootDeviceName: ROOT_DEVICE,
+    BlockDeviceMappings: attached ? [{ DeviceName: ROOT_DEVICE, Ebs: rootVolume }] : [],
     Placement: { AvailabilityZone: machine.zone },
     PrivateDnsName: attached ? machine.privateDnsName : "",
     PrivateIpAddress: attached ? machine.privateIp : undefined,

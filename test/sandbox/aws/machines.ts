@@ -26,6 +26,7 @@ export function createMachine(account: Account, spec): Machine {
     instanceType: spec.instanceType ?? USUAL_TYPE,
     state: "pending",
     launchTime,
+    rootVolumeAttachedAt: launchTime,
     targetState: spec.targetState ?? "InService",
     spot: spec.spot ?? false,
     hibernated: false,

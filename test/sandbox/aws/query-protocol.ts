@@ -15,6 +15,7 @@ const EC2_INPUT = {
   LaunchTemplateName: "LaunchTemplateNames",
 };
 const EC2_OUTPUT = {
+  BlockDeviceMappings: "blockDeviceMapping",
   Reservations: "reservationSet",
   Instances: "instancesSet",
   State: "instanceState",

@@ -195,6 +195,7 @@ export function replaceRootVolume(account: Account, member: Member) {
     later(account, member, account.timing.replaceRootVolume, () => {
       machine.templateVersion = launchVersion(account, group);
       machine.imageOverride = launchImage(group);
+      machine.rootVolumeAttachedAt = account.clock.now();
       setState(account, member, "RootVolumeReplaced");
       if (machine.state === "running") account.tell("machine", { kind: "reboot", machine, freshDisk: true });
       later(account, member, account.timing.react, () => {

@@ -142,6 +142,7 @@ export interface Machine {
   state: "pending" | "running" | "stopping" | "stopped" | "shutting-down" | "terminated";
   /** Of the latest start or resume. */
   launchTime: number;
+  rootVolumeAttachedAt: number;
   /** As the instance's own metadata tells its user data: `InService`, `Warmed:Stopped` and so on. */
   targetState: string;
   spot: boolean;
