@@ -62,6 +62,14 @@ export class ClusterError extends Error {
   }
 }
 
+/** What is kept of one item of a list. */
+class Entry<View> {
+  constructor(
+    readonly uid: string,
+    readonly view: View,
+  ) {}
+}
+
 export class Client {
   readonly clock: Clock;
   private pausedUntil = 0;
@@ -110,14 +118,16 @@ export class Client {
   ): Promise<{ items: Map<string, View>; version: string }> {
     const items = new Map<string, View>();
     const limit = String(collection.pageSize ?? PAGE_SIZE);
+    const shrink = (item: unknown): Entry<View> =>
+      item instanceof Entry ? item : new Entry((item as Raw).metadata?.uid ?? "", collection.view(item as Raw));
     for (let next: string | undefined; ; ) {
       const query = { ...collection.query, limit, ...(next && { continue: next }) };
-      const call: Call = { method: "GET", path: collection.path, query, metadataOnly: collection.metadataOnly };
-      const page = await this.object<{ items?: Raw[] | null; metadata?: V1ListMeta & { continue?: string } }>(call);
+      const call: Call = { method: "GET", path: collection.path, query, metadataOnly: collection.metadataOnly, shrink };
+      const page = await this.object<{ items?: unknown[] | null; metadata?: V1ListMeta & { continue?: string } }>(call);
       // An answer that is no list must not read as an empty one.
       if (!page?.metadata || page.items === undefined)
         throw new ClusterError(call, { cause: "the answer is not a list" });
-      for (const raw of page.items ?? []) items.set(raw.metadata?.uid ?? "", collection.view(raw));
+      for (const { uid, view } of (page.items ?? []).map(shrink)) items.set(uid, view);
       next = page.metadata.continue;
       if (!next || collection.firstPageOnly) return { items, version: page.metadata.resourceVersion ?? "" };
     }

@@ -91,7 +91,9 @@ export class HttpsTransport implements Transport {
     const { signal } = control;
     const { timeoutMs } = request;
     const timer = setTimeout(() => control.abort(new NoAnswer(`no answer within ${timeoutMs / SECOND} s`)), timeoutMs);
-    const attempt = (): Promise<ApiResponse> => this.attempt(request, signal, onEvent);
+    // On a seventh of a processor, a list of large objects takes longer than any timeout, and is none the worse for it.
+    const shrink = request.shrink && ((item: unknown) => timer.refresh() && request.shrink?.(item));
+    const attempt = (): Promise<ApiResponse> => this.attempt({ ...request, shrink }, signal, onEvent);
     try {
       signal.throwIfAborted();
       const aborted = new Promise<never>((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
@@ -109,7 +111,7 @@ export class HttpsTransport implements Transport {
     try {
       const outgoing = { ...toOutgoing(access.server, await access.token(), request), signal };
       signal.throwIfAborted();
-      const response = await readAnswer(await pool.send(outgoing), onEvent);
+      const response = await readAnswer(await pool.send(outgoing), onEvent, request.shrink);
       if (response.status === 401) this.forget(pending);
       return response;
     } catch (error) {

@@ -7,7 +7,11 @@ export interface ApiRequest {
   body?: unknown;
   /** Ask for `PartialObjectMetadata` instead of whole objects. */
   metadataOnly?: boolean;
-  /** For the whole exchange, a watch's stream included. */
+  /** Ask for the columns that `kubectl get` prints. A server may answer with the objects all the same. */
+  asTable?: boolean;
+  /** For a list: a transport may put what this returns in the place of each item, as the item arrives. */
+  shrink?(item: unknown): unknown;
+  /** For the whole exchange, a watch's stream included. It starts anew with each item that is shrunk. */
   timeoutMs: number;
 }
 

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { ListParser } from "../list-stream.ts";
 import type { ApiRequest, ApiResponse, WatchEvent } from "../transport.ts";
 import { watchStreamParser } from "../watch-stream.ts";
 
@@ -25,13 +26,14 @@ export class NoAnswer extends Error {}
 
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1,application/json";
 
 export function toOutgoing(server: string, token: string | undefined, request: ApiRequest): Omit<Outgoing, "signal"> {
   const query = new URLSearchParams(request.query).toString();
   const url = new URL(`${server.replace(/\/+$/, "")}${request.path}${query ? `?${query}` : ""}`);
   const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
   const headers = {
-    accept: request.metadataOnly ? METADATA_ONLY : "application/json",
+    accept: request.metadataOnly ? METADATA_ONLY : request.asTable ? TABLE : "application/json",
     "user-agent": "node-drainer",
     ...(!request.query?.watch && { "accept-encoding": "gzip" }),
     ...(token && { authorization: `Bearer ${token}` }),
@@ -43,7 +45,11 @@ export function toOutgoing(server: string, token: string | undefined, request: A
   return { method: request.method, url, headers, body };
 }
 
-export async function readAnswer(incoming: Incoming, onEvent?: (event: WatchEvent) => void): Promise<ApiResponse> {
+export async function readAnswer(
+  incoming: Incoming,
+  onEvent?: (event: WatchEvent) => void,
+  shrink?: ApiRequest["shrink"],
+): Promise<ApiResponse> {
   const { status, headers, body } = incoming;
   const zipped = headers["content-encoding"] === "gzip";
   const stream: Readable = zipped ? pipeline(body, createGunzip({ chunkSize: 256 * 1024 }), () => {}) : body;
@@ -55,10 +61,12 @@ export async function readAnswer(incoming: Incoming, onEvent?: (event: WatchEven
     chunks.push(chunk);
   };
   const watching = onEvent !== undefined && status === 200;
-  const take = watching ? watchStreamParser(onEvent) : collect;
+  const list = shrink && status === 200 ? new ListParser(shrink) : undefined;
+  const take = watching ? watchStreamParser(onEvent) : (list?.push.bind(list) ?? collect);
   for await (const chunk of stream) take(chunk);
   if (incoming.wasCut()) throw new Error("the answer was cut short");
   if (watching) return { status, body: undefined };
+  if (list) return { status, body: list.end() };
   const retryAfterSeconds = Number(headers["retry-after"]) || undefined;
   return { status, body: jsonOrText(Buffer.concat(chunks, size).toString()), retryAfterSeconds };
 }

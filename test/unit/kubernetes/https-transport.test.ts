@@ -65,6 +65,13 @@ describe.each(Object.entries(PROTOCOLS))("the connection to a cluster over %s", 
     expect(used.size).toBe(1);
   });
 
+  it("reads a page of pods that is larger than any answer may be, one pod at a time", async () => {
+    const note = "x".repeat(1_000_000);
+    const pods = Array.from({ length: 70 }, (_, uid) => JSON.stringify({ metadata: { uid, annotations: { note } } }));
+    const { cluster } = await serve((_, response) => response.end(`{"metadata":{},"items":[${pods}]}`));
+    expect(await cluster.pods.on("node")).toHaveLength(70);
+  });
+
   it("gives up on an answer that stops halfway", async () => {
     const { transport } = await serve((_, response) => response.writeHead(200).write("{"));
     await expect(transport.request({ ...GET, timeoutMs: 200 })).rejects.toThrow("no answer within");
