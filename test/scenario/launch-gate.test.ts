@@ -17,7 +17,7 @@ describe.concurrent("a new instance", () => {
   scenario("goes into service only once its node is Ready and rid of start-up taints", everywhere, async (world) => {
     const startupTaints = [
       "node.cloudprovider.kubernetes.io/uninitialized",
-      "ebs.csi.aws.com/agent-not-ready",
+      "s3.csi.aws.com/agent-not-ready",
       "node.cilium.io/agent-not-ready",
     ];
     const instance = await launch(world, {

@@ -118,7 +118,7 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "the gate ignores start-up taints",
     file: "src/policy/readiness.ts",
-    from: '"ebs.csi.aws.com/agent-not-ready",',
+    from: "/not[-_.]?ready$/i,",
     to: "",
   },
   {
