@@ -4,7 +4,7 @@ import type { Hook } from "./hook.ts";
 export type Work = "terminate" | "pool" | "root-volume" | "spot" | "discard" | "launch" | "warm-up";
 
 interface WorkKind {
-  task: "drain" | "gate" | "warm-up" | "none";
+  task: "drain" | "gate" | "warm-up";
   /** The hook that holds the instance meanwhile, and the setting that limits the wait. Spot has neither. */
   on?: Hook["on"];
   timeout?: "drainTimeout" | "readyTimeout" | "warmUpTimeout";
@@ -25,7 +25,7 @@ export const WORK: Record<Work, WorkKind> = {
   pool: { task: "drain", on: "terminate", timeout: "drainTimeout", inBatch: true, needsReuse: true },
   "root-volume": { task: "drain", on: "terminate", timeout: "drainTimeout", reboots: true },
   spot: { task: "drain" },
-  discard: { task: "none", on: "terminate", timeout: "drainTimeout", final: true },
+  discard: { task: "drain", on: "terminate", timeout: "drainTimeout", final: true },
   launch: { task: "gate", on: "launch", timeout: "readyTimeout" },
   "warm-up": { task: "warm-up", on: "launch", timeout: "warmUpTimeout", hurried: true },
 };

@@ -5,7 +5,6 @@ import type { Group } from "../model/group.ts";
 import { nameOf } from "../model/pod.ts";
 import { WORK } from "../model/work.ts";
 import { recordOfGroup } from "../state/group-record.ts";
-import { NOTHING_TO_DO } from "../transitions/tasks.ts";
 import { assessLiveness } from "../upkeep/liveness.ts";
 import { chooseToRetire, logAbout } from "../upkeep/retire.ts";
 import { logCompletion } from "../worker/completion-report.ts";
@@ -48,7 +47,7 @@ async function letGo(rt: Observer, { group, instanceId, action, eventTime, machi
     const { task } = WORK[work];
     const would = async () =>
       task === "gate" ? "would wait for the node to be Ready" : logForecast({ ...rt, log, scope }, group, tracker);
-    const verdict = task === "none" ? NOTHING_TO_DO : proceed(`dry run: ${await would()}`);
+    const verdict = proceed(`dry run: ${await would()}`);
     const { result, reason } = verdict;
     if (!action) return { outcome: "drained", reason, ...who() };
     for (let failures = 1; ; failures++) {

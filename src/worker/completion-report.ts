@@ -32,7 +32,8 @@ export function reportCompletion(job: Job, verdict: Complete): void {
 
   const context = { instanceId, group: group.name, node: tracker.latest?.name };
   if (task === "gate") measure({ Launches: 1, LaunchesAbandoned: Number(abandoned) }, context);
-  if (task !== "drain") return;
+  // Most instances that leave the pool are switched off, and would only water the figures down.
+  if (task !== "drain" || (work === "discard" && !tracker.latest && !abandoned)) return;
   measure(
     { Drains: 1, DrainDuration: seconds, DrainsAbandoned: Number(abandoned), DrainsForced: Number(forced) },
     context,

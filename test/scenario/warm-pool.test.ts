@@ -205,19 +205,20 @@ describe.concurrent("a reused instance", () => {
     expect(await world.marks(instance)).toEqual([]);
   });
 
-  bothWays("is terminated from the pool at once, and its Node removed", {}, async (world, nudge) => {
+  bothWays("is drained when it is terminated from a running pool, and its Node removed", {}, async (world, nudge) => {
     addPooledGroup(world, "Running");
     const instance = await world.addNode();
     world.aws.scaleIn(instance.id);
     nudge();
     await world.reaches(instance, "Warmed:Running");
     await world.fn.idle();
-    await world.deploy(pod("never-ends", { stopMs: Infinity, graceSeconds: 600, spec: { nodeName: instance.node } }));
+    await world.deploy(pod("stray", { stopMs: 1500, spec: { nodeName: instance.node } }));
     world.aws.setWarmPool(GROUP, { maxPrepared: 0 });
     await until("it is leaving the pool", () => world.action(instance).origin === "WarmPool");
     nudge();
 
-    expect(await world.ending(instance)).toMatchObject({ result: "CONTINUE", stillRunning: ["never-ends"] });
+    expect(await world.ending(instance)).toMatchObject({ result: "CONTINUE", stillRunning: [] });
+    expect(world.runs("stray")).toMatchObject([{ end: "stopped" }]);
     await world.reaches(instance, undefined);
     await world.fn.idle();
     nudge();

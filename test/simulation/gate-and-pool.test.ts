@@ -23,3 +23,34 @@ describe("the gate after a new root volume", () => {
     expect(lasted(gate)).toBeLessThan(17 * MINUTE);
   });
 });
+
+const poolOf = (state: string) => [{ size: 2, warmPool: { state, reuse: true } }];
+
+/** One of two instances has been scaled in, and has this moment come to rest in the pool. */
+async function pooled(state: string, parts = {}) {
+  const story = await startStory({ groups: poolOf(state), ...parts });
+  const { aws } = story.world;
+  const resting = () => story.instances.find((id) => aws.stateOf(id) === `Warmed:${state}`);
+  await story.until(resting);
+  return { story, world: story.world, aws, id: resting() };
+}
+
+describe("an instance that is terminated from the pool", () => {
+  it.each(["Stopped", "Hibernated"])("goes at once if it is %s, even while the cluster is away", async (state) => {
+    const { story, world, aws } = await pooled(state);
+    world.outage = "refused";
+    aws.setWarmPool("group-1", { maxPrepared: 0 });
+    await story.until(() => story.drains()[1]?.endedAt);
+    expect(story.drains()[1]).toMatchObject({ origin: "WarmPool", result: "CONTINUE" });
+    expect(lasted(story.drains()[1])).toBeLessThan(5 * SECOND);
+  });
+
+  it("goes within seconds if it runs and is empty", async () => {
+    const { story, aws } = await pooled("Running");
+    aws.setWarmPool("group-1", { maxPrepared: 0 });
+    await story.until(() => story.drains()[1]?.endedAt);
+    expect(story.drains()[1]).toMatchObject({ origin: "WarmPool", result: "CONTINUE" });
+    expect(lasted(story.drains()[1])).toBeLessThan(5 * SECOND);
+    await story.finish();
+  });
+});
