@@ -22,6 +22,7 @@ const toMachine = (raw: Instance): Machine => ({
   vpcId: raw.VpcId,
   spot: raw.InstanceLifecycle === "spot",
   group: tagsOf(raw.Tags).get("aws:autoscaling:groupName"),
+  tags: tagsOf(raw.Tags),
 });
 
 export function createMachines(aws: AwsApi): Cloud["machines"] {

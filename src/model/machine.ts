@@ -11,6 +11,7 @@ export interface Machine {
   vpcId?: string;
   spot: boolean;
   group?: string;
+  tags?: Map<string, string>;
 }
 
 export const isOn = ({ state }: Machine): boolean => state === "running" || state === "pending";

@@ -1,34 +1,15 @@
-import { iso, MINUTE } from "../base/clock.ts";
+import { MINUTE } from "../base/clock.ts";
 import { unique } from "../base/collections.ts";
-import type { Group } from "../model/group.ts";
-import { isOn, type Machine } from "../model/machine.ts";
 import { byInstance } from "../model/node.ts";
-import { SPOT_WARNING_MS } from "../model/work.ts";
 import { orFail } from "../upkeep/marked-nodes.ts";
 import { findNode } from "../worker/find-node.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
 import type { Actor } from "./actor.ts";
 import { readOurGroup } from "./on-hook.ts";
 import type { HealthEvent, SpotEvent } from "./parse.ts";
+import { proveNotice, proveWarning } from "./spot-proof.ts";
 
 const REBALANCE_FRESH_MS = 30 * MINUTE;
-
-/** These notices come for every instance of the account, and have no hook to prove them by: EC2 must bear them out. */
-async function ourSpotInstance(
-  rt: Observer,
-  { instanceId, time }: SpotEvent,
-  freshMs: number,
-): Promise<{ machine: Machine; group: Group } | string> {
-  const age = rt.clock.now() - time;
-  if (age >= freshMs || age < -MINUTE) return `the notice is dated ${iso(time)}, so it is not about now`;
-  const machine = await rt.cloud.machines.one(instanceId);
-  if (!isOn(machine)) return `EC2 says that the instance is ${machine.state}`;
-  if (!machine.spot) return "EC2 says that it is not a Spot instance";
-  const name = machine.group ?? (await rt.cloud.groups.members([instanceId]))[0]?.group;
-  const group = name ? await readOurGroup(rt, name) : "the instance is in no Auto Scaling group";
-  if (typeof group === "string") return group;
-  return group.instances.some(({ id }) => id === instanceId) ? { machine, group } : "the instance has left its group";
-}
 
 function ignored(rt: Observer, reason: string, instanceId?: string): Answer {
   rt.log.info(`Ignored: ${reason}`, { instanceId });
@@ -37,7 +18,7 @@ function ignored(rt: Observer, reason: string, instanceId?: string): Answer {
 
 export async function onSpotWarning(rt: Observer, actor: Actor, event: SpotEvent): Promise<Answer> {
   const { instanceId } = event;
-  const found = await ourSpotInstance(rt, event, SPOT_WARNING_MS);
+  const found = await proveWarning(rt, event);
   if (typeof found === "string") return ignored(rt, found, instanceId);
   const { machine, group } = found;
   const since = Math.min(event.time, rt.clock.now());
@@ -48,7 +29,7 @@ export async function onSpotWarning(rt: Observer, actor: Actor, event: SpotEvent
 
 export async function onRebalance(rt: Observer, actor: Actor, event: SpotEvent): Promise<Answer> {
   const { instanceId } = event;
-  const found = await ourSpotInstance(rt, event, REBALANCE_FRESH_MS);
+  const found = await proveNotice(rt, event, REBALANCE_FRESH_MS);
   if (typeof found === "string") return ignored(rt, found, instanceId);
   const node = await findNode(rt.cluster.nodes, instanceId, found.machine);
   if (!node) return ignored(rt, "the instance has no node", instanceId);

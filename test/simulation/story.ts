@@ -40,6 +40,7 @@ export async function startStory(parts: Partial<Plan>) {
 
   return {
     world,
+    lambda: run.lambda,
     /** The instances that were there at first. */
     instances: [...world.kubeletOf.keys()],
     /** The function's requests that reached the cluster, watches apart. */
