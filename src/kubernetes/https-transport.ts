@@ -31,6 +31,8 @@ export class HttpsTransport implements Transport {
   /** The last is the current one. */
   private pools: Pool[] = [];
   private connection: Promise<Connection> | undefined;
+  /** Missing while it is being looked up. */
+  private server: string | undefined;
   private readonly underWay = new Set<AbortController>();
 
   constructor(private readonly load: () => Promise<Access>) {}
@@ -64,6 +66,11 @@ export class HttpsTransport implements Transport {
     this.pools = this.pools.slice(-1);
   }
 
+  private silence(ms: number): string {
+    const source = this.server ?? "where the cluster's address and credentials are kept";
+    return `no answer within ${ms / SECOND} s from ${source}`;
+  }
+
   private begin(): AbortController {
     const control = new AbortController();
     this.underWay.add(control);
@@ -72,7 +79,9 @@ export class HttpsTransport implements Transport {
 
   private connect(): Promise<Connection> {
     if (this.connection) return this.connection;
+    this.server = undefined;
     const connection = this.load().then((access) => {
+      this.server = new URL(access.server).origin;
       const current = this.pools.at(-1);
       const pool = current?.serves(access) ? current : new Pool(access);
       if (pool !== current) this.pools.push(pool);
@@ -90,7 +99,7 @@ export class HttpsTransport implements Transport {
   private async exchange(request: ApiRequest, control: AbortController, onEvent?: OnEvent): Promise<ApiResponse> {
     const { signal } = control;
     const { timeoutMs } = request;
-    const timer = setTimeout(() => control.abort(new NoAnswer(`no answer within ${timeoutMs / SECOND} s`)), timeoutMs);
+    const timer = setTimeout(() => control.abort(new NoAnswer(this.silence(timeoutMs))), timeoutMs);
     // On a seventh of a processor, a list of large objects takes longer than any timeout, and is none the worse for it.
     const shrink = request.shrink && ((item: unknown) => timer.refresh() && request.shrink?.(item));
     const attempt = (): Promise<ApiResponse> => this.attempt({ ...request, shrink }, signal, onEvent);

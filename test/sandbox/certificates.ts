@@ -5,14 +5,16 @@ import { HOUR } from "../../src/base/clock.ts";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
-/** A throw-away certificate authority. Everything is PEM. */
-export async function createAuthority() {
+/** A throw-away certificate authority. Everything is PEM. An `intermediate` one is signed by a root that nobody knows. */
+export async function createAuthority({ intermediate = false } = {}) {
   const newKeys = () => webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
   const validity = { notBefore: new Date(Date.now() - HOUR), notAfter: new Date(Date.now() + 240 * HOUR) };
   const keys = await newKeys();
-  const authority = await x509.X509CertificateGenerator.createSelfSigned({
-    name: "CN=sandbox",
-    keys,
+  const authority = await x509.X509CertificateGenerator.create({
+    subject: "CN=sandbox",
+    issuer: intermediate ? "CN=root" : "CN=sandbox",
+    publicKey: keys.publicKey,
+    signingKey: (intermediate ? await newKeys() : keys).privateKey,
     signingAlgorithm: ALGORITHM,
     extensions: [
       new x509.BasicConstraintsExtension(true, undefined, true),

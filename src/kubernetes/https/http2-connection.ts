@@ -8,6 +8,8 @@ const PING_EVERY_MS = 3 * SECOND;
 const MAX_UNANSWERED_PINGS = 6;
 /** With the protocol's 64 kB, a long list would wait for a round trip again and again. */
 const WINDOW_BYTES = 4 * 1024 * 1024;
+/** Node.js 24 takes about a thousand frames for streams that it has cancelled as an attack, and reads no further. */
+const MAX_CANCELLED_STREAMS = 64;
 
 /** One connection for many requests at once. As they all depend on it, it is pinged, and dropped once it is silent. */
 export class Http2Connection {
@@ -17,6 +19,7 @@ export class Http2Connection {
   private session: ClientHttp2Session | undefined;
   private streams = 0;
   private maxStreams = 1;
+  private cancelled = 0;
   private retired = false;
   private lastServedStream = Number.POSITIVE_INFINITY;
 
@@ -36,7 +39,7 @@ export class Http2Connection {
       });
     });
     this.socket.once("close", onClose);
-    this.dropWhenSilent();
+    this.dropWhenSilent(origin);
   }
 
   get usable(): boolean {
@@ -63,6 +66,7 @@ export class Http2Connection {
     this.streams++;
     stream.once("close", () => {
       this.streams--;
+      if (signal.aborted && ++this.cancelled >= MAX_CANCELLED_STREAMS) this.retire();
       this.closeIfDone();
     });
     const id = stream.id ?? 0;
@@ -110,13 +114,13 @@ export class Http2Connection {
    * Only an answered ping counts: after a protocol error Node.js reads on, but tells nobody and ignores what comes.
    * After a GOAWAY it sends no pings, so the watches that are left break, and move to a new connection.
    */
-  private dropWhenSilent(): void {
+  private dropWhenSilent(origin: string): void {
     let unanswered = 0;
     const answered = (error: Error | null): void => {
       if (!error) unanswered = 0;
     };
     const check = (): void => {
-      if (++unanswered >= MAX_UNANSWERED_PINGS) this.close("the connection has fallen silent");
+      if (++unanswered >= MAX_UNANSWERED_PINGS) this.close(`the connection to ${origin} is silent`);
       else if (unanswered > 1) this.retire();
       if (!this.session?.destroyed) this.session?.ping(answered);
     };

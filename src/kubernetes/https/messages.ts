@@ -18,12 +18,13 @@ export interface Incoming {
   status: number;
   headers: IncomingHttpHeaders;
   body: Readable;
-  /** Whether a body that ended without an error is known to be cut short. Other cuts show as JSON that does not parse. */
+  /** Whether a body that ended without an error is known to be cut short. HTTP/2 can also cut one without a sign. */
   wasCut(): boolean;
 }
 
 export class NoAnswer extends Error {}
 
+const CUT_SHORT = "the answer was cut short";
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1,application/json";
@@ -64,17 +65,20 @@ export async function readAnswer(
   const list = shrink && status === 200 ? new ListParser(shrink) : undefined;
   const take = watching ? watchStreamParser(onEvent) : (list?.push.bind(list) ?? collect);
   for await (const chunk of stream) take(chunk);
-  if (incoming.wasCut()) throw new Error("the answer was cut short");
+  if (incoming.wasCut()) throw new Error(CUT_SHORT);
   if (watching) return { status, body: undefined };
   if (list) return { status, body: list.end() };
   const retryAfterSeconds = Number(headers["retry-after"]) || undefined;
-  return { status, body: jsonOrText(Buffer.concat(chunks, size).toString()), retryAfterSeconds };
+  return { status, body: jsonOrText(Buffer.concat(chunks, size).toString(), headers), retryAfterSeconds };
 }
 
-function jsonOrText(text: string): unknown {
+function jsonOrText(text: string, headers: IncomingHttpHeaders): unknown {
   try {
     return JSON.parse(text);
   } catch {
+    // Half a budget's 429 would otherwise pass for the server's own, which is text, and pause every request.
+    if (headers["content-type"]?.startsWith("application/json") && /^\s*([{[]|$)/.test(text))
+      throw new Error(CUT_SHORT);
     return text;
   }
 }

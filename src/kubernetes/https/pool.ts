@@ -37,7 +37,8 @@ export class Pool {
     const { hostname, port } = new URL(server);
     const host = hostname.replace(/^\[|\]$/g, "");
     const trust = {
-      secureContext: createSecureContext({ ca, cert, key }),
+      // As for kubectl, a certificate that the kubeconfig names is trusted even if it is no root.
+      secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined }),
       servername: serverName ?? (isIP(host) ? undefined : host),
       // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn verification off.
       rejectUnauthorized: true,

@@ -16,8 +16,8 @@ const WATCH = { ...GET, path: "/watch" };
 const EVENT = '{"type":"BOOKMARK","object":{}}\n';
 const PROTOCOLS = { "HTTP/2": createSecureServer, "HTTP/1.1": createServer };
 
-async function serveWith(create, answer, { trusted, host = "127.0.0.1", serverName, ...options } = {}) {
-  const authority = await createAuthority();
+async function serveWith(create, answer, { trusted, intermediate, host = "127.0.0.1", serverName, ...options } = {}) {
+  const authority = await createAuthority({ intermediate });
   const server = create({ ...(await authority.server()), ...options }, answer).listen(0, "127.0.0.1");
   const sockets = [];
   server.on("secureConnection", (socket) => sockets.push(socket));
@@ -155,6 +155,28 @@ describe.each(Object.entries(PROTOCOLS))("the connection to a cluster over %s", 
     await expect(transport.request(GET)).rejects.toThrow(/certificate/);
   });
 
+  it("trusts an intermediate certificate that is given alone, and no other of that name", async () => {
+    const { transport } = await serve(answerOrStream, { intermediate: true });
+    expect(await transport.request(GET)).toMatchObject({ status: 200 });
+    const trusted = (await createAuthority({ intermediate: true })).ca;
+    const other = await serve(answerOrStream, { intermediate: true, trusted });
+    await expect(other.transport.request(GET)).rejects.toThrow(/certificate/);
+  });
+
+  it("names a server that is silent, and does not blame one that it has yet to look up", async () => {
+    const hasty = { ...GET, timeoutMs: 200 };
+    const { transport, link } = await serve(() => {});
+    await expect(transport.request(hasty)).rejects.toThrow(`no answer within 0.2 s from ${link.url}`);
+    await expect(new HttpsTransport(() => new Promise(() => {})).request(hasty)).rejects.toThrow(/address and cred/);
+  });
+
+  it.each(['{"kind":"Status","mess', ""])("takes the JSON answer %j for one that was cut", async (body) => {
+    const { transport } = await serve((_, response) =>
+      response.writeHead(429, { "content-type": "application/json" }).end(body),
+    );
+    await expect(transport.request(GET)).rejects.toThrow("cut short");
+  });
+
   it("keeps a name as one value in a path and in a selector", async () => {
     const asked: URL[] = [];
     const { cluster } = await serve(({ url }, response) => {
@@ -242,6 +264,16 @@ describe("a shared HTTP/2 connection", () => {
     const [hasty, patient] = [transport.request({ ...GET, timeoutMs: 100 }), transport.request(GET)];
     await expect(hasty).rejects.toThrow("no answer within");
     expect(await patient).toMatchObject({ status: 200 });
+  });
+
+  it("is replaced before its cancelled streams could make Node.js stop reading it", async () => {
+    const { transport, sockets } = await serve(answerOrStream);
+    for (let round = 0; round < 3; round++) {
+      const watches = await Promise.all(Array.from({ length: 50 }, () => openWatch(transport)));
+      for (const { stop } of watches) stop();
+      await transport.request(GET);
+    }
+    expect(sockets).toHaveLength(2);
   });
 
   it("is pinged: a quiet watch lives on, and one on a dead connection breaks", async () => {
