@@ -37,12 +37,11 @@ export class Forecaster {
     const planned = await read(`The pods of ${node.name}`, this.plan(node));
     if (!planned) return undefined;
     const scene = { ...this.sources, ...subject, ...planned };
-    const waits = await Promise.all(STAGES.map((stage) => read(stage.reads, stage.forecast(scene))));
+    const answers = await Promise.all(STAGES.map((stage) => read(stage.reads, stage.forecast(scene))));
     const pods = planned.pods.map(({ plan }) => plan);
-    return {
-      pods,
-      waits: [...waits.flatMap((each) => each ?? []), ...waitsOfPods(pods, this.sources.settings.drainTimeout)],
-    };
+    const waits = [...answers.flatMap((each) => each ?? []), ...waitsOfPods(pods, this.sources.settings.drainTimeout)];
+    const afterThePods = ({ kind }: PlannedWait): number => Number(kind === "volume" || kind === "moved-pods");
+    return { pods, waits: waits.sort((one, other) => afterThePods(one) - afterThePods(other)) };
   }
 
   private async plan(node: NodeView): Promise<Pick<Scene, "pods" | "kubeletDead">> {
