@@ -27,7 +27,7 @@ export const MUTATIONS: Mutation[] = [
   },
   {
     name: "a Spot warning is believed for any instance",
-    file: "src/triggers/on-notice.ts",
+    file: "src/triggers/spot-proof.ts",
     from: "if (!machine.spot)",
     to: "if (false)",
   },
