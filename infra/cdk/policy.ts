@@ -71,6 +71,7 @@ export function groupStatements({ arn, clusterName, replacesInstances }: Needs):
     "autoscaling:CancelInstanceRefresh",
     "autoscaling:CompleteLifecycleAction",
     "autoscaling:RecordLifecycleActionHeartbeat",
+    "autoscaling:RollbackInstanceRefresh",
     ...(replacesInstances ? ["autoscaling:SetInstanceHealth"] : []),
   ];
   const groups = arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/*");

@@ -243,7 +243,7 @@ Resources:
               Actions: !Join
                 - ""
                 - - '"autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", '
-                  - '"autoscaling:RecordLifecycleActionHeartbeat"'
+                  - '"autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:RollbackInstanceRefresh"'
                   - !If [ReplacesInstances, ', "autoscaling:SetInstanceHealth"', ""]
         # Lambda makes its network interfaces with this role. The function's own code may not.
         - !If

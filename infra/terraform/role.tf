@@ -39,6 +39,7 @@ locals {
       ] : {
       Action = concat(
         ["autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"],
+        ["autoscaling:RollbackInstanceRefresh"],
         local.replaces_instances ? ["autoscaling:SetInstanceHealth"] : [],
       )
       Resource  = ["${local.arn.autoscaling}:autoScalingGroup:*:autoScalingGroupName/*"]

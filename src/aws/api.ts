@@ -20,6 +20,7 @@ export const CALLS = {
   "autoscaling:DescribeScalingActivities": [Scaling, AutoScaling.DescribeScalingActivitiesCommand],
   "autoscaling:DescribeWarmPool": [Scaling, AutoScaling.DescribeWarmPoolCommand],
   "autoscaling:RecordLifecycleActionHeartbeat": [Scaling, AutoScaling.RecordLifecycleActionHeartbeatCommand],
+  "autoscaling:RollbackInstanceRefresh": [Scaling, AutoScaling.RollbackInstanceRefreshCommand],
   "autoscaling:SetInstanceHealth": [Scaling, AutoScaling.SetInstanceHealthCommand],
   "ec2:DescribeInstanceStatus": [Ec2.EC2Client, Ec2.DescribeInstanceStatusCommand],
   "ec2:DescribeInstances": [Ec2.EC2Client, Ec2.DescribeInstancesCommand],

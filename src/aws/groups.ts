@@ -1,5 +1,5 @@
 import type * as Sdk from "@aws-sdk/client-auto-scaling";
-import { chunks } from "../base/collections.ts";
+import { chunks, getOrAdd } from "../base/collections.ts";
 import type { Cloud } from "../model/cloud.ts";
 import { carriesClusterTag, clusterTagKeys, type Group, type Instance, type Template } from "../model/group.ts";
 import type { AwsApi } from "./api.ts";
@@ -15,14 +15,16 @@ export function templatesOf(source: Sdk.DesiredConfiguration & { LaunchConfigura
   if (source.LaunchConfigurationName) return [{ name: source.LaunchConfigurationName }];
   if (source.LaunchTemplate) return [toTemplate(source.LaunchTemplate)];
   const { LaunchTemplateSpecification: shared, Overrides = [] } = source.MixedInstancesPolicy?.LaunchTemplate ?? {};
-  const listsTypes = Overrides.length > 0 && Overrides.every(({ InstanceType }) => InstanceType);
-  const typesOf = (spec: Sdk.LaunchTemplateSpecification): string[] =>
-    Overrides.filter((each) => (each.LaunchTemplateSpecification ?? shared) === spec).flatMap(
-      (each) => each.InstanceType ?? [],
-    );
-  return [shared, ...Overrides.map((each) => each.LaunchTemplateSpecification)]
-    .filter((spec) => spec !== undefined)
-    .map((spec) => ({ ...toTemplate(spec), ...(listsTypes && { instanceTypes: typesOf(spec) }) }));
+  if (Overrides.length === 0) return shared ? [toTemplate(shared)] : [];
+  const listsTypes = Overrides.every(({ InstanceType }) => InstanceType);
+  const templates = new Map<string, Template>();
+  for (const { LaunchTemplateSpecification: spec = shared, ImageId: imageId, InstanceType = "" } of Overrides) {
+    if (!spec) continue;
+    const template = { ...toTemplate(spec), ...(imageId && { imageId }) };
+    const known = getOrAdd(templates, JSON.stringify(template), () => template);
+    if (listsTypes) known.instanceTypes = [...(known.instanceTypes ?? []), InstanceType];
+  }
+  return [...templates.values()];
 }
 
 const toInstance = (raw: Sdk.Instance | Sdk.AutoScalingInstanceDetails): Instance => ({
@@ -30,8 +32,9 @@ const toInstance = (raw: Sdk.Instance | Sdk.AutoScalingInstanceDetails): Instanc
   state: raw.LifecycleState ?? "",
   healthy: raw.HealthStatus?.toLowerCase() !== "unhealthy",
   protectedFromScaleIn: raw.ProtectedFromScaleIn,
-  template: templatesOf(raw)[0] ?? {},
+  template: { ...templatesOf(raw)[0], ...(raw.ImageId && { imageId: raw.ImageId }) },
   type: raw.InstanceType,
+  weight: Number(raw.WeightedCapacity) || undefined,
 });
 
 function toGroup(raw: Sdk.AutoScalingGroup): Group {

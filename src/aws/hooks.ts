@@ -16,6 +16,8 @@ const addressed = ({ group, hook, instanceId, token }: ActionAddress) => ({
   LifecycleActionToken: token,
 });
 
+const isByRefresh = ({ Cause = "" }: { Cause?: string }): boolean => /instance refresh/i.test(Cause);
+
 async function wasOpen(call: Promise<unknown>): Promise<boolean> {
   try {
     await call;
@@ -31,6 +33,14 @@ async function wasOpen(call: Promise<unknown>): Promise<boolean> {
 export function createHooks(aws: AwsApi, clock: Clock): Cloud["hooks"] {
   const hooks = new Memo<Hook[]>(clock, 30 * SECOND);
   const activityPages = new Memo<ActivitiesType>(clock, 30 * SECOND);
+  const activitiesOf = (group: string, NextToken?: string, maxAgeMs?: number): Promise<ActivitiesType> => {
+    const input = { AutoScalingGroupName: group, MaxRecords: 100, NextToken };
+    return activityPages.get(
+      JSON.stringify(input),
+      () => aws("autoscaling:DescribeScalingActivities", input),
+      maxAgeMs,
+    );
+  };
   return {
     of(group) {
       return hooks.get(group, async () => {
@@ -52,17 +62,23 @@ export function createHooks(aws: AwsApi, clock: Clock): Cloud["hooks"] {
       const input = { ...addressed(action), LifecycleActionResult: result };
       return wasOpen(aws("autoscaling:CompleteLifecycleAction", input));
     },
+    async lastReplacementAt(group) {
+      const ends = (await activitiesOf(group)).Activities?.filter(isByRefresh).map(({ EndTime }) => EndTime?.getTime());
+      return ends?.length && !ends.includes(undefined) ? Math.max(...(ends as number[])) : undefined;
+    },
     async openActivity(group, instanceId, maxAgeMs) {
       let NextToken: string | undefined;
       for (let pages = 0; pages < MAX_ACTIVITY_PAGES; pages++) {
-        const input = { AutoScalingGroupName: group, MaxRecords: 100, NextToken };
-        const read = () => aws("autoscaling:DescribeScalingActivities", input);
-        const page = await activityPages.get(JSON.stringify(input), read, maxAgeMs);
+        const page = await activitiesOf(group, NextToken, maxAgeMs);
         const newest = page.Activities?.find(({ Description }) => Description?.endsWith(` ${instanceId}`));
         if (newest) {
           const { StartTime, EndTime, Description = "" } = newest;
           return StartTime && !EndTime
-            ? { startedAt: StartTime.getTime(), isLaunch: Description.startsWith("Launching") }
+            ? {
+                startedAt: StartTime.getTime(),
+                isLaunch: Description.startsWith("Launching"),
+                byRefresh: isByRefresh(newest),
+              }
             : undefined;
         }
         NextToken = page.NextToken;

@@ -1,3 +1,4 @@
+import type { InstanceRefresh } from "@aws-sdk/client-auto-scaling";
 import { type Clock, SECOND } from "../base/clock.ts";
 import { Memo } from "../base/memo.ts";
 import type { Cloud } from "../model/cloud.ts";
@@ -6,33 +7,52 @@ import type { AwsApi } from "./api.ts";
 import { templatesOf } from "./groups.ts";
 import { AwsError } from "./retry.ts";
 
+function toRefresh(raw: InstanceRefresh): Refresh {
+  const { Preferences: asked = {}, RollbackDetails: rollback } = raw;
+  const { MinHealthyPercentage = 90, MaxHealthyPercentage = 100, CheckpointDelay = 3600, BakeTime = 0 } = asked;
+  return {
+    id: raw.InstanceRefreshId ?? "",
+    status: raw.Status ?? "",
+    statusReason: raw.StatusReason,
+    percentComplete: raw.PercentageComplete,
+    instancesLeft: raw.InstancesToUpdate,
+    startedAt: raw.StartTime?.getTime() ?? Number.POSITIVE_INFINITY,
+    endedAt: raw.EndTime?.getTime(),
+    skipMatching: asked.SkipMatching ?? false,
+    inPlace: raw.Strategy === "ReplaceRootVolume",
+    autoRollback: asked.AutoRollback ?? false,
+    rollback: rollback?.RollbackStartTime && {
+      startedAt: rollback.RollbackStartTime.getTime(),
+      reason: rollback.RollbackReason,
+    },
+    batchPercent: MaxHealthyPercentage - MinHealthyPercentage,
+    checkpoints: (asked.CheckpointPercentages ?? []).slice(0, -1),
+    checkpointDelay: CheckpointDelay * SECOND,
+    bakeTime: BakeTime * SECOND,
+    templates: templatesOf(raw.DesiredConfiguration ?? {}),
+  };
+}
+
 /** Instance refreshes, and the launch template versions that they aim for. */
 export function createRefreshes(aws: AwsApi, clock: Clock): Cloud["refreshes"] {
   const newest = new Memo<Refresh | undefined>(clock, 5 * SECOND);
   const self: Cloud["refreshes"] = {
-    latest(group) {
-      return newest.get(group, async () => {
-        let NextToken: string | undefined;
-        do {
-          const input = { AutoScalingGroupName: group, MaxRecords: 1, NextToken };
-          const page = await aws("autoscaling:DescribeInstanceRefreshes", input);
-          const [raw] = page.InstanceRefreshes ?? [];
-          if (raw) {
-            return {
-              id: raw.InstanceRefreshId ?? "",
-              status: raw.Status ?? "",
-              statusReason: raw.StatusReason,
-              percentComplete: raw.PercentageComplete,
-              // A pending refresh has no start yet: every instance is older than it.
-              startedAt: raw.StartTime?.getTime() ?? Number.POSITIVE_INFINITY,
-              skipMatching: raw.Preferences?.SkipMatching ?? false,
-              templates: templatesOf(raw.DesiredConfiguration ?? {}),
-            };
-          }
-          NextToken = page.NextToken;
-        } while (NextToken);
-        return undefined;
-      });
+    latest(group, maxAgeMs) {
+      return newest.get(
+        group,
+        async () => {
+          let NextToken: string | undefined;
+          do {
+            const input = { AutoScalingGroupName: group, MaxRecords: 1, NextToken };
+            const page = await aws("autoscaling:DescribeInstanceRefreshes", input);
+            const [raw] = page.InstanceRefreshes ?? [];
+            if (raw) return toRefresh(raw);
+            NextToken = page.NextToken;
+          } while (NextToken);
+          return undefined;
+        },
+        maxAgeMs,
+      );
     },
     async running(group) {
       const refresh = await self.latest(group);
@@ -44,6 +64,15 @@ export function createRefreshes(aws: AwsApi, clock: Clock): Cloud["refreshes"] {
         return true;
       } catch (error) {
         if (error instanceof AwsError && error.code.startsWith("ActiveInstanceRefreshNotFound")) return false;
+        throw error;
+      }
+    },
+    async rollBack(group) {
+      try {
+        await aws("autoscaling:RollbackInstanceRefresh", { AutoScalingGroupName: group });
+        return undefined;
+      } catch (error) {
+        if (error instanceof AwsError && !error.transient) return error.message;
         throw error;
       }
     },

@@ -5,7 +5,7 @@ import { isInService, isRetained, isWaiting } from "../model/instance-state.ts";
 import type { LeaseView } from "../model/lease.ts";
 import { byInstance, type NodeView } from "../model/node.ts";
 import { isRollingBack, isRollingOut, type Refresh } from "../model/refresh.ts";
-import { outdatedTest } from "../rollout/outdated.ts";
+import { Aim } from "../rollout/outdated.ts";
 import { type GroupRecord, recordOfGroup } from "../state/group-record.ts";
 import { assessLiveness } from "../upkeep/liveness.ts";
 import { ourHooks } from "../worker/action.ts";
@@ -59,14 +59,13 @@ async function groupStatus(
     needsHooks ? gaps.read(`The hooks of ${name}`, ourHooks(inspection, name)) : undefined,
     nodes && gaps.read("EC2", assessLiveness(inspection, group, nodes, record)),
   ]);
-  const wanted = refresh && isRollingOut(refresh) && refresh.templates.length > 0 ? refresh.templates : group.templates;
-  const isOutdated = await gaps.read(`The launch template of ${name}`, outdatedTest(cloud, wanted));
+  const aim = await gaps.read(`The launch template of ${name}`, Aim.of(cloud, group, refresh));
 
   const instances = await mapLimited(group.instances, 10, async (instance) =>
     instanceStatus({
       ...{ group, instance, hooks, nodes },
       machine: machines?.get(instance.id),
-      outdated: isOutdated?.(instance),
+      outdated: aim && !aim.sourceOf(instance),
       unhealthy: liveness?.unhealthy.find(({ instanceId }) => instanceId === instance.id)?.reason,
       wait: await waitStatus(inspection, { group, instance, hooks, leases }),
     }),

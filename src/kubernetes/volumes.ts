@@ -8,12 +8,21 @@ const toAttachment = ({ spec }: Wire<V1VolumeAttachment>): Attachment => ({
   volume: spec.source.persistentVolumeName,
 });
 
+function readClaim(client: Client, namespace: string, claim: string) {
+  const at = path`/api/v1/namespaces/${namespace}/persistentvolumeclaims/${claim}`;
+  return client.object<Wire<V1PersistentVolumeClaim>>({ method: "GET", path: at }, 404);
+}
+
 export const createVolumes = (client: Client, follower: Follower): Cluster["volumes"] => ({
   /** Those of all nodes: the API has no selector for one. A Node's own list would not do, as it is cut before the detach. */
   followAttachments: (scope) =>
     follower.follow({ path: "/apis/storage.k8s.io/v1/volumeattachments", view: toAttachment }, scope),
-  async behindClaim(namespace, claim) {
-    const at = path`/api/v1/namespaces/${namespace}/persistentvolumeclaims/${claim}`;
-    return (await client.object<Wire<V1PersistentVolumeClaim>>({ method: "GET", path: at }, 404))?.spec?.volumeName;
+  behindClaim: async (namespace, claim) => (await readClaim(client, namespace, claim))?.spec?.volumeName,
+  async provisionerOf(namespace, claim) {
+    const annotations = (await readClaim(client, namespace, claim))?.metadata?.annotations ?? {};
+    return (
+      annotations["volume.kubernetes.io/storage-provisioner"] ??
+      annotations["volume.beta.kubernetes.io/storage-provisioner"]
+    );
   },
 });

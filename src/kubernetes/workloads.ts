@@ -6,6 +6,7 @@ import type { Cluster } from "../model/cluster.ts";
 import { ANNOTATIONS, isTrue } from "../model/pod.ts";
 import type { DeploymentView } from "../model/workload.ts";
 import { type Client, path, type Wire } from "./client.ts";
+import { replicasOf, replicasOn, workloadPath } from "./replicas.ts";
 
 const REPLACES_ANNOTATION = "node-drainer/replaces-pod";
 
@@ -35,12 +36,13 @@ const toDeployment = (raw: Wire<V1Deployment>): DeploymentView => ({
 export function createWorkloads(client: Client, clock: Clock): Cluster["workloads"] {
   const deployments = new Memo<DeploymentView[] | "forbidden">(clock, MINUTE);
   return {
-    async replicas({ kind, namespace, name }) {
-      const at = path`/apis/apps/v1/namespaces/${namespace}/${`${kind.toLowerCase()}s`}/${name}`;
+    async replicas(workload) {
       type Raw = { spec?: { replicas?: number }; status?: { readyReplicas?: number } };
-      const raw = await client.object<Raw>({ method: "GET", path: at }, 404);
+      const raw = await client.object<Raw>({ method: "GET", path: workloadPath(workload) }, 404);
       return raw && { wanted: raw.spec?.replicas ?? 1, ready: raw.status?.readyReplicas ?? 0 };
     },
+    podsOf: (workload) => replicasOf(client, workload),
+    podsOn: (node) => replicasOn(client, node),
     deploymentsIn: (namespace) =>
       deployments.get(namespace, () =>
         client

@@ -39,6 +39,7 @@ const KINDS = {
   ),
   asleep: kind(({ subject }: Named) => `node ${subject} has not reported since the instance woke up`),
   "earlier-batch": kind(({ subject }: Named) => `the drain of ${subject}, from the refresh's previous batch`),
+  canary: kind(({ detail }: Named & Detail) => `the canary to recover: ${detail}`),
   "warm-up": kind(() => "a node to register, or the instance to complete its own warm-up"),
   "warm-node": kind(({ subject }: Named) => `node ${subject} to be Ready`),
 
@@ -81,6 +82,7 @@ const KINDS = {
   "replace-first": kind(({ subject }: Named) => `stays until Deployment ${subject} has its replacement Ready`, {
     pod: "kept",
   }),
+  "moved-first": kind(({ subject }: Named) => `stays until a moved pod of ${subject} is Ready`, { pod: "kept" }),
   "restart-failed": kind(({ detail }: Detail) => `could not be replaced first yet: ${detail}`, { pod: "kept" }),
 };
 

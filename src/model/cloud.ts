@@ -25,10 +25,12 @@ export interface CloudReader {
     of(group: string): Promise<Hook[]>;
     /** The instance's open scaling activity: no wait of that activity is older. */
     openActivity(group: string, instanceId: string, maxAgeMs?: number): Promise<Activity | undefined>;
+    /** When the latest activity of an instance refresh ended, unless one is still open. */
+    lastReplacementAt(group: string): Promise<number | undefined>;
   };
   refreshes: {
     /** Only the newest can be active. */
-    latest(group: string): Promise<Refresh | undefined>;
+    latest(group: string, maxAgeMs?: number): Promise<Refresh | undefined>;
     /** The id of the refresh that is rolling out, if one is. */
     running(group: string): Promise<string | undefined>;
     /** The same template, with `$Latest` or `$Default` turned into today's number. */
@@ -60,6 +62,10 @@ export type HookCloud = CloudReader & {
 export type Cloud = HookCloud & {
   /** The group then replaces the instance, through its hooks and under its maintenance policy. */
   groups: { markUnhealthy(instanceId: string): Promise<void> };
-  /** False if none was running. */
-  refreshes: { cancel(group: string): Promise<boolean> };
+  refreshes: {
+    /** Also ends a rollback. False if none was running. */
+    cancel(group: string): Promise<boolean>;
+    /** Returns why not, if Auto Scaling or IAM refuses. */
+    rollBack(group: string): Promise<string | undefined>;
+  };
 };

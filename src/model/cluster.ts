@@ -2,6 +2,7 @@ import type { Scope } from "../base/scope.ts";
 import type { LeaseContent, LeaseKind, LeaseView } from "./lease.ts";
 import type { NodeEvent, NodePatch, NodeView } from "./node.ts";
 import type { BudgetView, Outcome, PodView } from "./pod.ts";
+import type { Replica, Replicas } from "./replica.ts";
 import type { DeploymentView, Workload } from "./workload.ts";
 /** A list that a watch keeps current. */
 export interface Live<View> {
@@ -24,9 +25,9 @@ export interface ClusterReader {
   nodes: {
     named(name: string): Promise<NodeView | undefined>;
     all(): Promise<NodeView[]>;
-    /** Those that carry our marks, for any instance or for one. */
+    /** Those that carry our label, as leaving nodes do, for any instance or for one. */
     marked(instanceId?: string): Promise<NodeView[]>;
-    /** Our annotation on each node that has one, without the bulk of the nodes. */
+    /** Our annotation on each of those, without the bulk of the nodes. */
     allMarks(): Promise<Array<string | undefined>>;
     followNamed(name: string, scope: Scope): Live<NodeView>;
     /** With `firstPageOnly`, a large cluster's nodes show up only as they are added or changed. */
@@ -42,12 +43,17 @@ export interface ClusterReader {
   };
   workloads: {
     replicas(workload: Workload): Promise<{ wanted: number; ready: number } | undefined>;
+    /** `undefined` if it is gone. */
+    podsOf(workload: Workload): Promise<Replicas | undefined>;
+    podsOn(node: string): Promise<Replica[]>;
     /** `forbidden` where the optional manifest is not applied. */
     deploymentsIn(namespace: string): Promise<DeploymentView[] | "forbidden">;
   };
   volumes: {
     followAttachments(scope: Scope): Live<Attachment>;
     behindClaim(namespace: string, claim: string): Promise<string | undefined>;
+    /** Missing for a volume that was made by hand. */
+    provisionerOf(namespace: string, claim: string): Promise<string | undefined>;
   };
   leases: {
     all(): Promise<LeaseView[]>;

@@ -6,6 +6,8 @@ export interface Template {
   version?: string;
   /** Under a mixed instances policy that lists them: the only types that are launched from it. */
   instanceTypes?: string[];
+  /** The image that an override, or a new root volume, puts in place of the template's. */
+  imageId?: string;
 }
 
 export interface Instance {
@@ -16,6 +18,8 @@ export interface Instance {
   protectedFromScaleIn?: boolean;
   template: Template;
   type?: string;
+  /** Its capacity units, in a weighted group. */
+  weight?: number;
 }
 
 export interface Group {
@@ -66,5 +70,7 @@ export function skipMatchingObstacle({ templates, hasInstanceRequirements }: Gro
   return templates.some(({ version }) => version === undefined) ? "a launch configuration" : undefined;
 }
 
-export const describeTemplate = ({ id, name, version }: Template): string =>
-  version ? `launch template ${name ?? id} version ${version}` : `launch configuration ${name ?? "(deleted)"}`;
+export const describeTemplate = ({ id, name, version, imageId }: Template): string =>
+  version
+    ? `launch template ${name ?? id} version ${version}${imageId ? ` with image ${imageId}` : ""}`
+    : `launch configuration ${name ?? "(deleted)"}`;

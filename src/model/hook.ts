@@ -19,4 +19,6 @@ export interface ActionAddress {
 export interface Activity {
   startedAt: number;
   isLaunch: boolean;
+  /** An instance refresh caused it. */
+  byRefresh: boolean;
 }

@@ -21,6 +21,8 @@ export interface NodeView {
   taints: Taint[];
   /** The value of the label that keeps the node out of load balancers. */
   excludeLabel?: string;
+  /** The value of the annotation that keeps cluster-autoscaler from removing it. */
+  scaleDownDisabled?: string;
   attachedVolumes: number;
   /** Our annotation, unparsed. */
   marks?: string;
@@ -29,7 +31,10 @@ export interface NodeView {
 /** What is left out stays as it is; `null` removes. */
 export interface NodePatch {
   marks: string | null;
+  /** Our label is for leaving nodes alone: cluster-autoscaler balances only groups whose nodes have the same labels. */
+  labelled: boolean;
   cordoned?: boolean;
+  scaleDownDisabled?: string | null;
   excludeLabel?: string | null;
   taints?: Taint[];
 }

@@ -15,7 +15,7 @@ export interface DeploymentView {
   cannotSurge?: string;
 }
 
-export function workloadOf({ owner, namespace }: PodView): Workload | undefined {
+export function workloadOf({ owner, namespace }: Pick<PodView, "owner" | "namespace">): Workload | undefined {
   if (owner?.apiVersion !== "apps/v1" || (owner.kind !== "ReplicaSet" && owner.kind !== "StatefulSet"))
     return undefined;
   return { kind: owner.kind, namespace, name: owner.name };

@@ -2,6 +2,7 @@ import { MINUTE, SECOND } from "../base/clock.ts";
 import type { Live } from "../model/cluster.ts";
 import { workFor } from "../model/instance-state.ts";
 import type { LeaseView } from "../model/lease.ts";
+import { beganUnder, type Leg, legOf } from "../model/refresh.ts";
 import { storedWork } from "../model/work.ts";
 import { leavingSiblings } from "../policy/crowd.ts";
 import { parseMarks } from "../state/marks.ts";
@@ -30,13 +31,22 @@ export class EarlierBatch {
   async pending(): Promise<Wait | undefined> {
     const { clock } = this.job;
     let drains = this.drainsAmong(await this.locks.read());
+    if (drains.length === 0 && this.unseen.length === 0) return undefined;
     const known = drains.some(([, record]) => record.refresh);
-    if (!known && ((drains.length === 0 && this.unseen.length === 0) || !(await this.isRefreshing()))) return undefined;
+    // A drain that has stopped the refresh says so on its Lease. Auto Scaling's own rollback may take a minute to show.
+    const settled = known && !drains.some(([, record]) => record.stopped);
+    const leg = await this.readLeg(settled ? MINUTE : undefined);
+    if (!known && !leg) return undefined;
     if (drains.length === 0) {
       await this.forgetThoseDone();
       // A drain takes its Lease before it begins, so one that has begun and has no Lease now is over.
       drains = this.drainsAmong(await this.locks.reload());
     }
+    // A drain of the way out may be waiting for the very nodes that the rollback replaces.
+    if (leg?.back)
+      drains = drains.filter(([, record]) =>
+        record.refresh ? record.back : beganUnder(leg, Date.parse(record.began)),
+      );
     this.outlast(drains.map(([, record]) => record));
     const id = drains[0]?.[0] ?? this.unseen[0];
     const pause = drains.length > 0 ? MINUTE : LOOK_EVERY_MS;
@@ -57,13 +67,13 @@ export class EarlierBatch {
       const record = workRecordOf(lease);
       if (record?.group !== group.name || !(record.refresh || storedWork(record.work).inBatch)) return [];
       this.unseen = this.unseen.filter((id) => id !== lease.name);
-      return clock.now() < Date.parse(record.deadline) + MINUTE ? [[lease.name, record]] : [];
+      return !record.apart && clock.now() < Date.parse(record.deadline) + MINUTE ? [[lease.name, record]] : [];
     });
   }
 
   /** Not knowing must not cost capacity. */
-  private isRefreshing(): Promise<boolean> {
-    return this.job.cloud.refreshes.running(this.job.group.name).then(Boolean, () => false);
+  private readLeg(maxAgeMs?: number): Promise<Leg | undefined> {
+    return this.job.cloud.refreshes.latest(this.job.group.name, maxAgeMs).then(legOf, () => undefined);
   }
 
   private async forgetThoseDone(): Promise<void> {

@@ -1,8 +1,10 @@
 import { messageOf } from "../base/errors.ts";
-import { describeTemplate } from "../model/group.ts";
+import { describeTemplate, type Instance, type Template } from "../model/group.ts";
+import { beganUnder, type Leg, legOf } from "../model/refresh.ts";
 import { changeGroupRecord } from "../state/group-record.ts";
 import type { Job } from "../worker/job.ts";
-import { stopRollOut } from "./stop.ts";
+import { Aim } from "./outdated.ts";
+import { stopLeg } from "./stop.ts";
 
 /** One failed launch can be a bad machine. This many in a row point to the image or the user data. */
 const STREAK = 2;
@@ -10,28 +12,48 @@ const STREAK = 2;
 /** Never throws: the launch is abandoned whether or not it could be counted. */
 export async function noteFailedLaunch(job: Job, reason: string): Promise<void> {
   const { cluster, clock, measure, group, instanceId, log } = job;
-  const template = describeTemplate(group.instances.find(({ id }) => id === instanceId)?.template ?? {});
-  let streak = 0;
+  const instance = group.instances.find(({ id }) => id === instanceId);
+  const template = describeTemplate(instance?.template ?? {});
+  const owner = await ownerOf(job, instance).catch((error: unknown) => {
+    log.warn(`Could not tell whether a refresh made this launch: ${messageOf(error)}`);
+  });
+  const leg = owner && `${owner.leg.id}${owner.leg.back ? " back" : ""}`;
+  const withThis = (earlier: string[] = []) => [...new Set([...earlier, instanceId])].slice(-STREAK);
+  let ownStreak = 0;
   let firstToReport = false;
   try {
     await changeGroupRecord(cluster.leases, group.name, clock.now(), ({ failedLaunches }) => {
       const earlier = failedLaunches?.template === template ? failedLaunches : undefined;
-      const instanceIds = [...new Set([...(earlier?.instanceIds ?? []), instanceId])].slice(-STREAK);
-      streak = instanceIds.length;
-      firstToReport = streak >= STREAK && !earlier?.reported;
-      return { failedLaunches: { ...earlier, instanceIds, template, reported: streak >= STREAK } };
+      const instanceIds = withThis(earlier?.instanceIds);
+      const reported = instanceIds.length >= STREAK;
+      firstToReport = reported && !earlier?.reported;
+      const before = failedLaunches?.inRefresh;
+      const own = leg ? { leg, instanceIds: withThis(before?.leg === leg ? before.instanceIds : []) } : undefined;
+      ownStreak = own?.instanceIds.length ?? 0;
+      return { failedLaunches: { ...earlier, instanceIds, template, reported, inRefresh: own ?? before } };
     });
   } catch (error) {
     log.warn(`Could not count the failed launch: ${messageOf(error)}`);
     return;
   }
-  if (streak < STREAK) return;
   const finding = `launches from ${template} keep failing: ${reason}`;
   if (firstToReport) {
     log.error(`Group ${group.name}: ${finding}`, { template });
     measure({ LaunchesFailing: 1 }, { group: group.name, template });
   }
-  await stopRollOut(job, finding);
+  if (owner && ownStreak >= STREAK)
+    await stopLeg(job, group, owner.leg, { reason: finding, blames: [owner.source], node: job.tracker.latest });
+}
+
+/** The leg that is under way, if the instance was launched under it and is of the version that it brings. */
+async function ownerOf(job: Job, instance?: Instance): Promise<{ leg: Leg; source: Template } | undefined> {
+  const { cloud, group, tracker, times } = job;
+  const refresh = await cloud.refreshes.latest(group.name, 0);
+  const leg = legOf(refresh);
+  const launchedAt = (refresh?.inPlace ? undefined : tracker.machine?.startedAt) ?? times.began;
+  if (!leg || !instance || !beganUnder(leg, launchedAt)) return undefined;
+  const source = (await Aim.of(cloud, group, refresh)).sourceOf(instance);
+  return source && { leg, source };
 }
 
 export async function notePassedLaunch({ cluster, clock, group }: Job): Promise<void> {

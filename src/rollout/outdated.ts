@@ -1,68 +1,62 @@
-import { mapLimited } from "../base/collections.ts";
 import type { CloudReader } from "../model/cloud.ts";
 import type { Group, Instance, Template } from "../model/group.ts";
-import { isInService } from "../model/instance-state.ts";
-import { byInstance, type NodeView } from "../model/node.ts";
-import { isRollingBack, isRollingOut, type Refresh } from "../model/refresh.ts";
-import { editNode } from "../state/edit-node.ts";
-import { marksOf, setAvoid } from "../state/marks.ts";
-import type { Runtime } from "../worker/runtime.ts";
+import { beganUnder, isActive, isRollingOut, type Refresh } from "../model/refresh.ts";
 
 const sameTemplate = (one: Template, other: Template): boolean =>
   (one.id && other.id ? one.id === other.id : one.name === other.name) && one.version === other.version;
 
-const launchesType = ({ instanceTypes }: Template, type: string | undefined): boolean =>
-  !instanceTypes || !type || instanceTypes.includes(type);
+/** What a group is to run. */
+export class Aim {
+  private constructor(
+    /** With numbered versions. */
+    readonly templates: readonly Template[],
+    /** A new root volume brings a new image, whatever version the instance is still said to come from. */
+    private readonly byImageAlone: boolean,
+  ) {}
 
-/** Tells whether none of `templates` would make such an instance. */
-export async function outdatedTest(
-  cloud: CloudReader,
-  templates: readonly Template[],
-): Promise<(one: Instance) => boolean> {
-  const wanted = await Promise.all(templates.map((template) => cloud.refreshes.numbered(template)));
-  return ({ template, type }) => !wanted.some((each) => sameTemplate(each, template) && launchesType(each, type));
-}
-
-async function differingFrom(cloud: CloudReader, group: Group, templates: readonly Template[]): Promise<Instance[]> {
-  return group.instances.filter(isInService).filter(await outdatedTest(cloud, templates));
-}
-
-/** The ids of the in-service instances that an active refresh will replace. */
-async function outdatedIn(cloud: CloudReader, group: Group, refresh: Refresh): Promise<Set<string>> {
-  const rollingBack = isRollingBack(refresh);
-  const templates = rollingBack || refresh.templates.length === 0 ? group.templates : refresh.templates;
-  const outdated = new Set((await differingFrom(cloud, group, templates)).map(({ id }) => id));
-  if (rollingBack || refresh.skipMatching) return outdated;
-  const matching = group.instances.filter((each) => isInService(each) && !outdated.has(each.id));
-  for (const { id, startedAt } of (await cloud.machines.many(matching.map(({ id }) => id))).values()) {
-    // EC2 cuts its time to seconds, so an instance from the refresh's first second counts as new.
-    if (startedAt !== undefined && startedAt + 1000 <= refresh.startedAt) outdated.add(id);
+  /** What the refresh brings, or brought. */
+  static async ofRefresh(cloud: CloudReader, group: Group, refresh: Refresh): Promise<Aim> {
+    const templates = refresh.templates.length > 0 ? refresh.templates : group.templates;
+    // A desired configuration may give the id alone.
+    const named = templates.map((each) => ({
+      ...each,
+      name: each.name ?? group.templates.find(({ id }) => id === each.id)?.name,
+    }));
+    return new Aim(await numbered(cloud, named), refresh.inPlace);
   }
-  return outdated;
+
+  /** What the group launches now, given its newest refresh. */
+  static async of(cloud: CloudReader, group: Group, refresh: Refresh | undefined): Promise<Aim> {
+    if (refresh && isRollingOut(refresh)) return Aim.ofRefresh(cloud, group, refresh);
+    const unchanged = refresh?.templates.every((one) => group.templates.some((other) => sameTemplate(one, other)));
+    const inPlace = !!refresh?.inPlace && (isActive(refresh) || !!unchanged);
+    return new Aim(await numbered(cloud, group.templates), inPlace);
+  }
+
+  /** The template that would make such an instance. With none, the instance is outdated. */
+  sourceOf({ template, type }: Instance): Template | undefined {
+    return this.templates.find((wanted) => {
+      const { imageId, instanceTypes } = wanted;
+      if (imageId && imageId !== template.imageId) return false;
+      if (instanceTypes && type && !instanceTypes.includes(type)) return false;
+      return (imageId && this.byImageAlone) || sameTemplate(wanted, template);
+    });
+  }
 }
 
-/**
- * While a refresh runs, has the scheduler prefer the new nodes, so that pods move once; afterwards, takes that back.
- * `known` are all the cluster's nodes by instance, if the caller has read them.
- */
-export async function markOutdated(
-  rt: Pick<Runtime, "cloud" | "cluster" | "log">,
-  group: Group,
-  known?: Map<string, NodeView>,
-): Promise<void> {
-  const { cloud, cluster } = rt;
-  const refresh = await cloud.refreshes.latest(group.name);
-  const active = refresh && (isRollingOut(refresh) || isRollingBack(refresh)) ? refresh : undefined;
-  const nodes = known ?? byInstance(await (active ? cluster.nodes.all() : cluster.nodes.marked()));
-  const outdated = active ? await outdatedIn(cloud, group, active) : new Set<string>();
-  await mapLimited(group.instances, 10, async (instance) => {
-    const { id } = instance;
-    const node = nodes.get(id);
-    const wanted = outdated.has(id) ? active?.id : undefined;
-    // A node that is leaving keeps its mark for as long as the refresh lasts.
-    if (!node || marksOf(node).avoid?.refresh === wanted || (active && !isInService(instance))) return;
-    await editNode(cluster.nodes, node, setAvoid({ refresh: wanted }));
-    const message = wanted ? "Marked as outdated, so that new pods prefer other nodes" : "No longer marked as outdated";
-    rt.log.info(message, { instanceId: id, group: group.name, node: node.name, refresh: refresh?.id });
-  });
+const numbered = (cloud: CloudReader, templates: readonly Template[]): Promise<Template[]> =>
+  Promise.all(templates.map((template) => cloud.refreshes.numbered(template)));
+
+/** Those of `instances` that are as the refresh's way out makes them, and that it would therefore not replace. */
+export async function broughtBy(
+  cloud: CloudReader,
+  aim: Aim,
+  refresh: Refresh,
+  instances: readonly Instance[],
+): Promise<Instance[]> {
+  const matching = instances.filter((instance) => aim.sourceOf(instance));
+  if (refresh.skipMatching || refresh.inPlace) return matching;
+  const machines = await cloud.machines.many(matching.map(({ id }) => id));
+  const isNew = (startedAt?: number) => startedAt === undefined || beganUnder({ since: refresh.startedAt }, startedAt);
+  return matching.filter(({ id }) => isNew(machines.get(id)?.startedAt));
 }

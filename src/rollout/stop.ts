@@ -1,34 +1,83 @@
 import { iso } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { clip } from "../base/text.ts";
-import { changeGroupRecord } from "../state/group-record.ts";
-import type { Needs } from "../worker/job.ts";
+import type { Group, Template } from "../model/group.ts";
+import type { NodeView } from "../model/node.ts";
+import { isSameLeg, type Leg, legOf } from "../model/refresh.ts";
+import { changeGroupRecord, type GroupRecord } from "../state/group-record.ts";
+import type { Runtime } from "../worker/runtime.ts";
+import { withFailures } from "./failed-versions.ts";
+import { markForRefresh } from "./node-marks.ts";
 
-export type Stopper = Needs<"cloud" | "cluster" | "tracker" | "lock" | "measure" | "postEvent" | "notify">;
+export type Stopping = Pick<Runtime, "clock" | "cloud" | "cluster" | "log" | "measure" | "postEvent" | "notify">;
 
-/** Cancels the group's refresh, if one runs, and puts the reason on record. Never throws. */
-export async function stopRollOut(job: Stopper, why: string): Promise<void> {
-  const { measure, postEvent, notify, group, log, tracker, lock } = job;
-  const { cloud, cluster, clock } = job;
-  const reason = clip(why, 1000);
+export interface Failure {
+  reason: string;
+  /** The template versions that are at fault, if any is. */
+  blames?: readonly Template[];
+  /** Gets the Event. */
+  node?: NodeView;
+}
+
+/** Rolls back or cancels a refresh, or cancels its rollback, and puts the reason on record. Never throws. */
+export async function stopLeg(rt: Stopping, group: Group, leg: Leg, failure: Failure): Promise<void> {
+  const { cloud, cluster, clock, log } = rt;
+  const reason = clip(failure.reason, 1000);
+  // Recorded first, so that the sweep repeats the call should it fail here.
+  const first = await changeGroupRecord(cluster.leases, group.name, clock.now(), (record) =>
+    withStop(record, leg, { ...failure, reason }, iso(clock.now())),
+  ).then(Boolean, () => undefined);
+  const announce = (): void => {
+    const what = `${leg.back ? "the rollback of " : ""}instance refresh ${leg.id}`;
+    const note = `Stopped ${what} of group ${group.name}: ${reason}`;
+    log.error(note, { refresh: leg.id });
+    rt.measure({ RollOutsStopped: 1 }, { group: group.name });
+    rt.postEvent(failure.node, { type: "Warning", reason: "RollOutStopped", note });
+    rt.notify("A roll-out was stopped", note);
+  };
+  if (first) announce();
   try {
-    const id = await cloud.refreshes.running(group.name).catch(() => lock.noted.refresh);
-    if (!id) return;
-    // Recorded first, so that the sweep repeats the cancellation should it fail here.
-    const stoppedRefresh = { id, reason, at: iso(clock.now()) };
-    const first = await changeGroupRecord(cluster.leases, group.name, clock.now(), (record) =>
-      record.stoppedRefresh?.id === id ? undefined : { stoppedRefresh },
-    ).then(Boolean, () => undefined);
-    const announce = (): void => {
-      const note = `Stopped instance refresh ${id} of group ${group.name}: ${reason}`;
-      log.error(note, { refresh: id });
-      measure({ RollOutsStopped: 1 }, { group: group.name });
-      postEvent(tracker.latest, { type: "Warning", reason: "RollOutStopped", note });
-      notify("A roll-out was stopped", note);
-    };
-    if (first) announce();
-    if ((await cloud.refreshes.cancel(group.name)) && first === undefined) announce();
+    if ((await halt(rt, group.name, leg)) && first === undefined) announce();
   } catch (error) {
-    log.error(`Could not cancel the instance refresh: ${messageOf(error)}`);
+    return log.error(`Could not stop the instance refresh: ${messageOf(error)}`);
+  }
+  try {
+    // The pods that leave next must not follow the others onto a bad node.
+    const current = failure.blames?.length ? await cloud.groups.named(group.name) : undefined;
+    if (current && (await cloud.refreshes.latest(group.name, 0))) await markForRefresh(rt, current);
+  } catch (error) {
+    log.warn(`Could not steer pods away from the new nodes: ${messageOf(error)}`);
   }
 }
+
+function withStop(
+  record: GroupRecord,
+  { id, back }: Leg,
+  { reason, blames = [] }: Failure,
+  at: string,
+): Partial<GroupRecord> | undefined {
+  const earlier = record.stoppedRefresh?.id === id ? record.stoppedRefresh : undefined;
+  if (back) {
+    const stopped = earlier ?? { id, reason: "it was being rolled back", at, blamed: false };
+    return earlier?.rollbackStopped ? undefined : { stoppedRefresh: { ...stopped, rollbackStopped: reason } };
+  }
+  if (earlier) return undefined;
+  const stoppedRefresh = { id, reason, at, blamed: blames.length > 0 };
+  return { stoppedRefresh, failedVersions: withFailures(record, blames, { refresh: id, reason, at }) };
+}
+
+/** False if the leg had ended already. */
+export async function halt({ cloud, log }: Pick<Runtime, "cloud" | "log">, group: string, leg: Leg): Promise<boolean> {
+  if (leg.autoRollback && !leg.back) {
+    const refusal = await cloud.refreshes.rollBack(group);
+    if (!refusal) return true;
+    // Someone else may just have begun the rollback, which a cancellation would end.
+    if (!isSameLeg(leg, legOf(await cloud.refreshes.latest(group, 0)))) return false;
+    log.warn(`Cancelling instance refresh ${leg.id}, as it cannot be rolled back: ${refusal}`, { group });
+  }
+  return cloud.refreshes.cancel(group);
+}
+
+/** Whether the record has a stop of this leg. */
+export const isStopped = ({ stoppedRefresh: stop }: Partial<GroupRecord>, leg: Leg): boolean =>
+  stop?.id === leg.id && (!leg.back || !!stop.rollbackStopped);

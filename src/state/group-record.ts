@@ -1,16 +1,40 @@
 import * as z from "zod/mini";
 import type { Cluster } from "../model/cluster.ts";
 import type { LeaseContent } from "../model/lease.ts";
-import { leaseNameFor, optionalFlag, readStored, storedTime } from "./stored.ts";
+import { leaseNameFor, optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
+
+/** `template` is in the words of `describeTemplate`, and `refresh` is the id of the one that it failed. */
+const failedVersion = z.looseObject({ template: z.string(), refresh: z.string(), reason: z.string(), at: storedTime });
+
+export type FailedVersion = z.infer<typeof failedVersion>;
 
 const schema = z.looseObject({
   v: z.number(),
   group: z.string(),
   /** Launches that failed the gate since the last one that passed. */
   failedLaunches: z.optional(
-    z.looseObject({ instanceIds: z.array(z.string()), template: z.string(), reported: optionalFlag }),
+    z.looseObject({
+      instanceIds: z.array(z.string()),
+      template: z.string(),
+      reported: optionalFlag,
+      /** Those of them that one leg of a refresh has made. */
+      inRefresh: z.optional(z.looseObject({ leg: z.string(), instanceIds: z.array(z.string()) })),
+    }),
   ),
-  stoppedRefresh: z.optional(z.looseObject({ id: z.string(), reason: z.string(), at: storedTime })),
+  stoppedRefresh: z.optional(
+    z.looseObject({
+      id: z.string(),
+      reason: z.string(),
+      at: storedTime,
+      /** Whether a version was at fault. The first release does not say. */
+      blamed: optionalFlag,
+      /** Why its rollback was stopped in turn. */
+      rollbackStopped: optionalText,
+    }),
+  ),
+  failedVersions: z.optional(z.array(failedVersion)),
+  /** In a refresh with a canary: the workloads that had come up again after their move, as of `at`. */
+  soundMoves: z.optional(z.looseObject({ refresh: z.string(), workloads: z.array(z.string()), at: storedTime })),
   /** The instance that we last had the group replace. */
   replacing: z.optional(z.looseObject({ instanceId: z.string(), at: storedTime })),
   /** By instance: since when its node is missing. Present, even if empty, once the group has been looked at. */
@@ -21,6 +45,11 @@ const schema = z.looseObject({
 export type GroupRecord = z.infer<typeof schema>;
 
 export const groupRecordOf = (lease: LeaseContent): GroupRecord | undefined => readStored(schema, lease.record);
+
+export async function readGroupRecord(leases: Cluster["leases"], group: string): Promise<GroupRecord | undefined> {
+  const lease = await leases.named(leaseNameFor("group", group));
+  return lease && groupRecordOf(lease);
+}
 
 const MAX_CONFLICTS = 8;
 

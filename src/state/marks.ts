@@ -29,6 +29,8 @@ const schema = z.looseObject({
   cordon: optionalFlag,
   exclusion: z.optional(z.looseObject({ previous: optionalText })),
   outOfService: optionalFlag,
+  /** From when we keep cluster-autoscaler from removing the node. */
+  protectedSince: z.optional(storedTime),
   // Why new pods should prefer other nodes.
   avoid: z.optional(
     z.looseObject({ refresh: optionalText, rebalance: z.optional(storedTime), maintenance: optionalText }),
@@ -61,11 +63,15 @@ export function interruptionOf(node: NodeView, now: number): number | undefined 
   return now < at + FALSE_ALARM_MS ? at : undefined;
 }
 
-function patchFor(node: NodeView, marks: Marks, changes: Omit<NodePatch, "marks"> = {}): NodePatch | undefined {
+function patchFor(
+  node: NodeView,
+  marks: Marks,
+  changes: Omit<NodePatch, "marks" | "labelled"> = {},
+): NodePatch | undefined {
   // Parsing puts the fields in the schema's order, so equal marks are equal text.
-  const text = marks.leaving || marks.avoid ? JSON.stringify(schema.parse(marks)) : null;
+  const text = marks.leaving || marks.avoid || marks.protectedSince ? JSON.stringify(schema.parse(marks)) : null;
   const changed = text !== (node.marks ?? null) || Object.values(changes).some((value) => value !== undefined);
-  return changed ? { marks: text, ...changes } : undefined;
+  return changed ? { marks: text, labelled: !!marks.leaving, ...changes } : undefined;
 }
 
 const taintsIfChanged = (node: NodeView, taints: Taint[]): Taint[] | undefined =>
@@ -138,6 +144,16 @@ export const setAvoid =
     const others = node.taints.filter(({ key }) => key !== AVOID_TAINT);
     const taints = avoid ? [...others, { key: AVOID_TAINT, effect: "PreferNoSchedule" }] : others;
     return patchFor(node, { ...marks, avoid }, { taints: taintsIfChanged(node, taints) });
+  };
+
+/** `undefined` lifts it. Someone else's annotation stays as it is. */
+export const setProtected =
+  (since: string | undefined): Edit =>
+  (node) => {
+    const marks = marksOf(node);
+    if (since ? marks.protectedSince || node.scaleDownDisabled !== undefined : !marks.protectedSince) return undefined;
+    const lifted = node.scaleDownDisabled === "true" ? null : undefined;
+    return patchFor(node, { ...marks, protectedSince: since }, { scaleDownDisabled: since ? "true" : lifted });
   };
 
 /**

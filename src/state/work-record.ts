@@ -2,6 +2,26 @@ import * as z from "zod/mini";
 import type { LeaseContent } from "../model/lease.ts";
 import { optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
 
+const move = z.looseObject({
+  kind: z.enum(["ReplicaSet", "StatefulSet"]),
+  namespace: z.string(),
+  name: z.string(),
+  /** Before the drain: how many replicas were Ready, whether that was all, and how many on the node were not. */
+  ready: z.number(),
+  whole: optionalFlag,
+  unready: z.optional(z.number()),
+  localDisk: optionalFlag,
+  /** The fewest of its pods that have been left on the node, and since when. A stall counts from there. */
+  left: z.optional(z.number()),
+  since: z.optional(storedTime),
+  /** `since` has been moved to when a StatefulSet's successor was created. */
+  awaited: optionalFlag,
+  /** Some stage has kept its Ready pods back. */
+  kept: optionalFlag,
+});
+
+export type Move = z.infer<typeof move>;
+
 const schema = z.looseObject({
   v: z.number(),
   group: z.string(),
@@ -17,20 +37,19 @@ const schema = z.looseObject({
   blockerSince: z.optional(storedTime),
   /** The notice that the drain is blocked has gone out. */
   notified: optionalFlag,
-  /** The instance refresh that was running when the drain began. */
+  /** The instance refresh that began the drain, whether on its way back, and whether it asked for a rollback. */
   refresh: optionalText,
-  /** In a refresh: the workloads that are being moved, with how many replicas were Ready before. */
-  moved: z.optional(
-    z.array(
-      z.looseObject({
-        kind: z.enum(["ReplicaSet", "StatefulSet"]),
-        namespace: z.string(),
-        name: z.string(),
-        ready: z.number(),
-      }),
-    ),
-  ),
+  back: optionalFlag,
+  autoRollback: optionalFlag,
+  /** No refresh began the drain. */
+  apart: optionalFlag,
+  /** In a refresh: the workloads that are being moved. */
+  moved: z.optional(z.array(move)),
   emptiedAt: z.optional(storedTime),
+  /** The drain has stopped its refresh. */
+  stopped: optionalFlag,
+  /** The node has passed its gate, and is held for the refresh. */
+  passed: optionalFlag,
 });
 
 /** Kept on the instance's Lease, so that any invocation can carry on where another stopped. */

@@ -1,11 +1,11 @@
 import { MINUTE, SECOND, wholeSecond } from "../base/clock.ts";
 import { reportRestored } from "../drain/restored-report.ts";
 import type { Blocker } from "../model/blocker.ts";
-import type { NodeView } from "../model/node.ts";
+import { isReady, type NodeView } from "../model/node.ts";
 import { storedWork } from "../model/work.ts";
 import { whyUnusable } from "../policy/readiness.ts";
-import { EarlierBatch } from "../rollout/earlier-batch.ts";
 import { noteFailedLaunch, notePassedLaunch } from "../rollout/failed-launches.ts";
+import { RefreshLaunch } from "../rollout/refresh-launch.ts";
 import { interruptionOf, marksOf, restore } from "../state/marks.ts";
 import { abandon, type Complete, type Job, type Next, proceed, type Task, type Wait, wait } from "../worker/job.ts";
 
@@ -17,7 +17,7 @@ export class LaunchGate implements Task {
   private passed = false;
   /** The UID of the Node whose Ready has proved fresh. The proof may rest on marks that are gone by now. */
   private awakeNode: string | undefined;
-  private earlierBatch: EarlierBatch | undefined;
+  private refresh: RefreshLaunch | undefined;
   private kubelet = { renewedAt: 0, readAt: Number.NEGATIVE_INFINITY };
 
   constructor(private readonly job: Job) {}
@@ -31,11 +31,13 @@ export class LaunchGate implements Task {
   }
 
   async step(): Promise<Next> {
-    const { clock, cluster, tracker, times } = this.job;
+    const { clock, cluster, tracker, times, lock } = this.job;
     const now = clock.now();
-    this.earlierBatch ??= new EarlierBatch(this.job);
+    this.refresh ??= new RefreshLaunch(this.job);
     const searchAt = times.began + SEARCH_AFTER_MS;
     const node = await (now >= times.deadline ? tracker.findAsOf(times.deadline) : tracker.find(now >= searchAt));
+    if (!this.awakeNode && !lock.noted.passed && !isReady(node) && (await this.refresh.followsFailedCanary()))
+      return abandon("the canary before it has failed");
     if (!node) return this.notYet(wait({ kind: "no-node" }, now < searchAt ? searchAt : undefined));
     if (interruptionOf(node, now) !== undefined) return abandon("the Spot instance is being interrupted");
 
@@ -49,7 +51,9 @@ export class LaunchGate implements Task {
     );
     if (!known || restored !== node) reportRestored(this.job, node, restored);
     this.awakeNode = node.uid;
-    return (await this.earlierBatch.pending()) ?? proceed(`node ${node.name} is Ready`);
+    const held = await this.refresh.pending();
+    if (held && !lock.noted.passed) lock.note({ passed: true });
+    return held ?? proceed(`node ${node.name} is Ready`);
   }
 
   async timeUp(blocker: string, failed: boolean): Promise<Complete> {
@@ -66,8 +70,11 @@ export class LaunchGate implements Task {
 
   /** A node that fails while it is held for an earlier batch gets READY_TIMEOUT to recover, and no more. */
   private notYet(blocker: Wait): Wait {
-    const { clock, settings, times } = this.job;
-    times.heldUntil = Math.min(times.heldUntil, clock.now() + settings.readyTimeout);
+    const { clock, settings, times, lock } = this.job;
+    const { passed, deadline } = lock.noted;
+    const recoverBy = clock.now() + settings.readyTimeout;
+    times.heldUntil = passed ? recoverBy : Math.min(times.heldUntil, recoverBy);
+    if (passed || times.stored.deadline !== deadline) lock.note({ ...times.stored, passed: undefined });
     this.passed = false;
     return blocker;
   }

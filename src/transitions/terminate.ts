@@ -3,7 +3,7 @@ import { count, firstFew } from "../base/text.ts";
 import { Drain } from "../drain/drain.ts";
 import { isOn } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
-import { stopRollOut } from "../rollout/stop.ts";
+import { stopForDrain } from "../rollout/own-drain.ts";
 import { abandon, type Complete, type Job, type Next, proceed, type Task, wait } from "../worker/job.ts";
 
 /** How long after its machine started a node may still join. */
@@ -64,10 +64,8 @@ export class Termination implements Task {
     if (settings.onDrainTimeout === "force" || isInterruption(work)) {
       return { ...proceed(reason), forced: true, pods: [...(this.drain?.forcedPods ?? []), ...(left ?? [])] };
     }
-    await stopRollOut(
-      this.job,
-      `the drain of ${tracker.latest?.name ?? this.job.instanceId} was abandoned: ${firstFew([reason, ...(left ?? [])], 4)}`,
-    );
+    const drain = `the drain of ${tracker.latest?.name ?? this.job.instanceId}`;
+    await stopForDrain(this.job, { reason: `${drain} was abandoned: ${firstFew([reason, ...(left ?? [])], 4)}` });
     return { ...abandon(reason), pods: left };
   }
 

@@ -2,7 +2,7 @@ import type { Group } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
 import type { NodeView } from "../model/node.ts";
-import { markOutdated } from "../rollout/outdated.ts";
+import { markForRefresh } from "../rollout/node-marks.ts";
 import { marksOf } from "../state/marks.ts";
 import { taskFor } from "../transitions/tasks.ts";
 import { removeStaleLeases } from "../upkeep/leases.ts";
@@ -12,7 +12,7 @@ import { noteInterruption, noteRebalance } from "../upkeep/spot.ts";
 import { type Surroundings, tendGroup } from "../upkeep/tend.ts";
 import type { Answer, Runtime } from "../worker/runtime.ts";
 import { type Assignment, work } from "../worker/worker.ts";
-/** Our marked nodes and our Leases. */
+/** Our labelled nodes and our Leases. */
 export interface Stored {
   nodes: NodeView[];
   leases: LeaseView[];
@@ -47,7 +47,7 @@ export const actorFor = (rt: Runtime): Actor => ({
     reason: await noteRebalance(rt, node, who, time),
   }),
   async markOutdated(group) {
-    await markOutdated(rt, group);
+    await markForRefresh(rt, group);
     return { outcome: "reconciled", reason: "the marks on the group's nodes match its instance refresh" };
   },
   async settle(instanceId) {

@@ -3,6 +3,7 @@ import { mapLimited } from "../base/collections.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Group } from "../model/group.ts";
 import { byInstance, type NodeView } from "../model/node.ts";
+import { marksOf } from "../state/marks.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import type { Attempt } from "../upkeep/marked-nodes.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
@@ -46,9 +47,16 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
 
   const upkeep = async (known: Stored): Promise<Unhealthy[]> => {
     const all = await nodes;
+    // Only a leaving node has our label. The others' marks show in the full list, which may be newer than the groups.
+    const labelled = new Set(known.nodes.map(({ uid }) => uid));
+    const others = (all ?? []).filter((node) => node.marks && !labelled.has(node.uid) && !marksOf(node).leaving);
     const [unhealthy] = await Promise.all([
       tendAll(rt, actor, groups, known, all, attempt),
-      actor.tidy({ ...known, groups }, pooled.every(Boolean) ? notOurs : undefined, attempt),
+      actor.tidy(
+        { ...known, nodes: [...known.nodes, ...others], groups },
+        pooled.every(Boolean) ? notOurs : undefined,
+        attempt,
+      ),
     ]);
     return unhealthy;
   };

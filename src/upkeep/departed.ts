@@ -7,7 +7,7 @@ import { isGone, isOn, type Machine } from "../model/machine.ts";
 import { isReady, type NodeView } from "../model/node.ts";
 import { isInterruption } from "../model/work.ts";
 import { editNode } from "../state/edit-node.ts";
-import { declareOutOfService, interruptionOf, marksOf, restore, setAvoid } from "../state/marks.ts";
+import { declareOutOfService, interruptionOf, marksOf, restore, setAvoid, setProtected } from "../state/marks.ts";
 import type { Runtime } from "../worker/runtime.ts";
 
 /** Kubernetes acts on the out-of-service taint in a pass that runs every 20 s, once Ready has lapsed after 50 s. */
@@ -55,11 +55,13 @@ export async function settleDrained(rt: Runtime, { node, machine, instance, busy
 
 /** No refresh or notice concerns a node whose instance has left the cluster's groups. */
 export async function unmarkStray(rt: Runtime, node: NodeView): Promise<void> {
-  await editNode(
-    rt.cluster.nodes,
+  const { nodes } = rt.cluster;
+  const left = await editNode(
+    nodes,
     node,
     setAvoid({ refresh: undefined, rebalance: undefined, maintenance: undefined }),
   );
+  if (left) await editNode(nodes, left, setProtected(undefined));
 }
 
 async function freeVolumes(rt: Runtime, log: Log, node: NodeView, waitForThem: boolean): Promise<void> {

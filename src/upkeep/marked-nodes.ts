@@ -38,7 +38,8 @@ export async function settleMarkedNodes(
       const machine = machines.get(id);
       const instance = members.get(id);
       if (machine) await settleDrained(rt, { node, machine, instance, busy: busy.has(id) });
-      else if (marks.avoid && !groups.some(({ name }) => name === instance?.group)) await unmarkStray(rt, node);
+      else if ((marks.avoid || marks.protectedSince) && !groups.some(({ name }) => name === instance?.group))
+        await unmarkStray(rt, node);
     }),
   );
 }

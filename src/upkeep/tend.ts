@@ -1,8 +1,8 @@
-import { HOUR } from "../base/clock.ts";
 import type { Group } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import type { NodeView } from "../model/node.ts";
-import { markOutdated } from "../rollout/outdated.ts";
+import { markForRefresh } from "../rollout/node-marks.ts";
+import { tendRefresh } from "../rollout/tend-refresh.ts";
 import { changeGroupRecord, type GroupRecord, recordOfGroup } from "../state/group-record.ts";
 import type { Runtime } from "../worker/runtime.ts";
 import { assessLiveness, type Unhealthy } from "./liveness.ts";
@@ -10,8 +10,6 @@ import type { Attempt } from "./marked-nodes.ts";
 import { markNotices } from "./notices.ts";
 import { chooseToRetire, retire } from "./retire.ts";
 import { cordonRunningPool } from "./running-pool.ts";
-
-const KEEP_STOP_REASON_MS = 7 * 24 * HOUR;
 
 export interface Surroundings {
   /** All the cluster's nodes, by instance. */
@@ -29,9 +27,10 @@ export async function tendGroup(
 ): Promise<Unhealthy[]> {
   const record = recordOfGroup(leases, group.name);
   const what = `group ${group.name}`;
-  await attempt(what, () => markOutdated(rt, group, nodes));
+  await attempt(what, () => markForRefresh(rt, group, nodes));
+  await attempt(what, () => tendRefresh(rt, group, record, nodes));
   await attempt(what, () => cordonRunningPool(rt, group, nodes));
-  if (record) await attempt(what, () => followUp(rt, group, record));
+  if (record) await attempt(what, () => forgetReplaced(rt, group, record));
   const noticed = await attempt(what, () => markNotices(rt, group, nodes, maintenance));
   const liveness = await attempt(what, async () => {
     const { missing, ...found } = await assessLiveness(rt, group, nodes, record);
@@ -44,16 +43,9 @@ export async function tendGroup(
   return liveness?.unhealthy ?? [];
 }
 
-/** Repeats a cancellation that did not go through, and forgets what no longer matters. */
-async function followUp(rt: Runtime, group: Group, { stoppedRefresh, replacing }: GroupRecord): Promise<void> {
-  const { cloud, cluster, clock } = rt;
-  if (stoppedRefresh && (await cloud.refreshes.running(group.name)) === stoppedRefresh.id)
-    await cloud.refreshes.cancel(group.name);
-  const forgetStop = stoppedRefresh && clock.now() - Date.parse(stoppedRefresh.at) > KEEP_STOP_REASON_MS;
-  const forgetReplacing = replacing && !group.instances.some(({ id }) => id === replacing.instanceId);
-  if (!forgetStop && !forgetReplacing) return;
-  await changeGroupRecord(cluster.leases, group.name, clock.now(), (record) => ({
-    ...(forgetStop && record.stoppedRefresh?.id === stoppedRefresh.id && { stoppedRefresh: undefined }),
-    ...(forgetReplacing && record.replacing?.instanceId === replacing.instanceId && { replacing: undefined }),
-  }));
+async function forgetReplaced({ cluster, clock }: Runtime, group: Group, { replacing }: GroupRecord): Promise<void> {
+  if (!replacing || group.instances.some(({ id }) => id === replacing.instanceId)) return;
+  await changeGroupRecord(cluster.leases, group.name, clock.now(), (record) =>
+    record.replacing?.instanceId === replacing.instanceId ? { replacing: undefined } : undefined,
+  );
 }

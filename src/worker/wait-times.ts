@@ -76,6 +76,7 @@ export class WaitTimes {
     if (since < this.since && since < ((await this.openActivity())?.startedAt ?? 0) - SKEW_MS) return false;
     this.since = since;
     this.began = Date.parse(record.began);
+    if (WORK[work].task === "gate") this.heldUntil = Date.parse(record.deadline);
     return true;
   }
 

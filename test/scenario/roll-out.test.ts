@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
 import type { Instance } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/until.ts";
-import { budget, deployment, pod } from "../sandbox/workloads.ts";
+import { budget, claimedVolume, deployment, mounting, pod, statefulSet } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";
 import { GROUP, type World } from "./support/world.ts";
 
@@ -22,6 +22,18 @@ async function outdatedGroup(
   await world.deploy(...instances.flatMap(workloadsOf));
   world.aws.newTemplateVersion(GROUP);
   return instances;
+}
+
+const HOSTNAME = "kubernetes.io/hostname";
+
+/** A bound claim whose volume only `node` can reach: a local disk, or an EBS volume in a zone with no other node. */
+function pinnedVolume(name: string, node: string, kind: "local" | "EBS") {
+  const [volume, claim] = claimedVolume(name);
+  const terms = [{ matchExpressions: [{ key: HOSTNAME, operator: "In", values: [node] }] }];
+  Object.assign(volume.spec, { nodeAffinity: { required: { nodeSelectorTerms: terms } } });
+  if (kind === "local") Object.assign(volume.spec, { local: { path: "/mnt/disk" }, csi: undefined });
+  else claim.metadata.annotations["volume.kubernetes.io/storage-provisioner"] = "ebs.csi.aws.com";
+  return [volume, claim];
 }
 
 const oneAppEach = ({ node }: Instance, index: number) => [deployment(`app-${index}`, { replicas: 2, prefer: node })];
@@ -106,6 +118,25 @@ describe.concurrent("an instance refresh", () => {
     expect(await refreshEnds(world)).toBe("Successful");
   });
 
+  scenario("lets go of a node whose pods cannot start elsewhere until it is gone", async (world) => {
+    const spread = {
+      maxSkew: 1,
+      topologyKey: HOSTNAME,
+      whenUnsatisfiable: "DoNotSchedule",
+      labelSelector: { matchLabels: { app: "web" } },
+    };
+    const [old] = await outdatedGroup(world, 1, ({ node }) => [
+      ...pinnedVolume(`disk-${world.namespace}`, node, "local"),
+      statefulSet("db", { spec: mounting(`disk-${world.namespace}`) }),
+      deployment("web", { replicas: 2, spec: { topologySpreadConstraints: [spread] } }),
+    ]);
+    startRefresh(world, LAUNCH_FIRST);
+
+    expect(await refreshEnds(world)).toBe("Successful");
+    expect(world.log(old, /warn/)).toMatch(/StatefulSet \S+db: pod db-0 cannot start while this Node exists/);
+    expect(world.log(old, /warn/)).toMatch(/ReplicaSet \S+web-.* cannot start while this Node exists/);
+  });
+
   scenario("is not failed by a bare CI runner pod", async (world) => {
     await outdatedGroup(world, 2, ({ node }, index) => [pod(`ci-runner-${index}`, { prefer: node })]);
     startRefresh(world, LAUNCH_FIRST);
@@ -168,6 +199,16 @@ describe.concurrent("a roll-out is cancelled before its next batch, with the rea
     },
   );
 
+  scenario("when no new node can attach a moved pod's volume", { settings: { READY_TIMEOUT: "6s" } }, async (world) => {
+    const name = `ebs-${world.namespace}`;
+    const database = ({ node }, index) =>
+      index ? [] : [...pinnedVolume(name, node, "EBS"), statefulSet("db", { spec: mounting(name) })];
+    const [, ...rest] = await outdatedGroup(world, 2, database);
+    startRefresh(world, LAUNCH_FIRST);
+
+    await expectStopped(world, rest, /db has 0 of 1/);
+  });
+
   scenario(
     "when the moved workloads do not get Ready again",
     { ...everywhere, settings: { READY_TIMEOUT: "10s" } },
@@ -177,6 +218,27 @@ describe.concurrent("a roll-out is cancelled before its next batch, with the rea
       startRefresh(world, LAUNCH_FIRST);
 
       await expectStopped(world, rest, /app-0/);
+    },
+  );
+});
+
+describe.concurrent("a refresh that asked for a rollback", () => {
+  scenario(
+    "gets one when moved pods do not come up, and their budget is kept",
+    { settings: { READY_TIMEOUT: "8s" } },
+    async (world) => {
+      world.addGroup({ name: GROUP });
+      const [first, second] = await world.addNodes(GROUP, 2);
+      await world.deploy(deployment("web", { replicas: 2, prefer: first.node }), budget("web", { maxUnavailable: 1 }));
+      const Version = String(world.aws.newTemplateVersion(GROUP, { use: false }));
+      world.bootstrap = ({ templateVersion }) => ({ breaksPods: templateVersion === 2 });
+      const DesiredConfiguration = { LaunchTemplate: { LaunchTemplateName: GROUP, Version } };
+      world.aws.startRefresh(GROUP, { Preferences: { ...LAUNCH_FIRST, AutoRollback: true }, DesiredConfiguration });
+
+      expect(await refreshEnds(world)).toBe("RollbackSuccessful");
+      expect(serving(world).map(({ machine }) => machine.templateVersion)).toEqual([1, 1]);
+      expect([world.aws.stateOf(second.id), (await world.ending(first)).result]).toEqual(["InService", "CONTINUE"]);
+      await expectCleanAfterOneSweep(world);
     },
   );
 });

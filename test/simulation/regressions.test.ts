@@ -155,7 +155,7 @@ describe("a gate that is held for a refresh's previous batch", () => {
     await pass(MINUTE);
     world.kubelets.exit(runsOn(drains()[0].instanceId)[0]);
     await pass(5 * SECOND);
-    expect([gate, ...drains()].map(({ result }) => result)).toEqual(["CONTINUE", "CONTINUE", undefined]);
+    expect([gate, ...drains().slice(0, 2)].map(({ result }) => result)).toEqual(["CONTINUE", "CONTINUE", undefined]);
   });
 });
 

@@ -36,6 +36,23 @@ describe("format 1", () => {
     expect(groupRecordOf({ record: JSON.stringify(GROUP_V1) })).toEqual(GROUP_V1);
   });
 
+  it("is read whole with what roll-outs have added to it", () => {
+    const marks = { ...MARKS_V1, protectedSince: AT };
+    const move = { whole: true, unready: 1, localDisk: true, left: 2, since: AT, awaited: true, kept: true };
+    const flags = { back: true, autoRollback: true, apart: true, stopped: true, passed: true };
+    const work = { ...WORK_V1, ...flags, moved: [{ ...WORK_V1.moved[0], ...move }] };
+    const group = {
+      ...GROUP_V1,
+      failedLaunches: { ...GROUP_V1.failedLaunches, inRefresh: { leg: "r back", instanceIds: ["i-01234567"] } },
+      stoppedRefresh: { ...GROUP_V1.stoppedRefresh, blamed: true, rollbackStopped: "why" },
+      failedVersions: [{ template: "t", refresh: "r", reason: "why", at: AT }],
+      soundMoves: { refresh: "r", workloads: ["StatefulSet shop/db"], at: AT },
+    };
+    expect(parseMarks(JSON.stringify(marks))).toEqual(marks);
+    expect(workRecordOf({ record: JSON.stringify(work) })).toEqual(work);
+    expect(groupRecordOf({ record: JSON.stringify(group) })).toEqual(group);
+  });
+
   it("keeps a group's record under the same name", () => {
     expect(leaseNameFor("group", "workers")).toBe("group-ed574aa71eb87d6c");
   });

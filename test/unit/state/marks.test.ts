@@ -18,7 +18,8 @@ const restore = marks.restore(Date.parse(SINCE));
 function edited(node, ...edits) {
   let current = node;
   for (const edit of edits) {
-    const changes = Object.entries(edit(current) ?? {}).filter(([, value]) => value !== undefined);
+    const { labelled: _, ...patch } = edit(current) ?? {};
+    const changes = Object.entries(patch).filter(([, value]) => value !== undefined);
     current = { ...current, ...Object.fromEntries(changes.map(([key, value]) => [key, value ?? undefined])) };
   }
   return current;
