@@ -17,6 +17,7 @@ import { findAutoscalers } from "./kubernetes/autoscaler.ts";
 import { Client } from "./kubernetes/client.ts";
 import { createCluster } from "./kubernetes/cluster.ts";
 import { functionMay } from "./kubernetes/permissions.ts";
+import { createScheduling } from "./kubernetes/scheduling.ts";
 import type { Transport } from "./kubernetes/transport.ts";
 import { actorFor } from "./triggers/actor.ts";
 import { dryRunFor } from "./triggers/dry-run.ts";
@@ -42,7 +43,7 @@ export interface Environment {
 }
 
 const ACCEPTS = [
-  '{"action":"check"}, {"action":"status"} and {"action":"plan"} with "instanceId", "node" or "group", which change nothing',
+  '{"action":"check"}, {"action":"status"} and {"action":"plan"} with "instanceId", "node", "group", or the lists "instanceIds" and "nodes", which change nothing',
   '{"action":"sweep"}',
   "Auto Scaling lifecycle actions, from EventBridge, SNS or SQS",
   "instance refresh events, Spot interruption warnings, rebalance recommendations and AWS Health scheduled changes",
@@ -61,6 +62,7 @@ export function createInspection(
     clock: scope.clock,
     cloud: createCloud(aws, scope.clock),
     cluster: createCluster(transport, scope),
+    scheduling: createScheduling(client),
     rulesAimedAt: (functionArn) => rulesAimedAt(aws, functionArn),
     functionMay: (permission) => functionMay(client, askedBy, permission),
     autoscalers: () => findAutoscalers(client),

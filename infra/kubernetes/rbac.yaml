@@ -30,6 +30,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get]
+  # For `plan`: the zone in which a pod's volume can be mounted.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
   # See that moved workloads get Ready again, and which ones have a single replica.
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]

@@ -26,7 +26,8 @@ export interface RefreshPreferences {
 export type Invoked = { answer: unknown } | { failure: string };
 
 const CALL_TIMEOUT_MS = 20 * SECOND;
-const ANSWER_TIMEOUT_MS = 3 * MINUTE;
+/** A plan may read a large cluster's pods for over four minutes. */
+const ANSWER_TIMEOUT_MS = 8 * MINUTE;
 
 const limitedTo = (ms: number) => ({ abortSignal: AbortSignal.timeout(ms) });
 const clientConfig = (account: Account) => {

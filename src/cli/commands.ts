@@ -2,11 +2,11 @@ import { sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { StatusAnswer } from "../inspect/answers.ts";
 import { EXIT, found } from "./exit.ts";
-import { planFor, statusFor } from "./names.ts";
+import { type PlanTerms, planFor, statusFor } from "./names.ts";
 import type { Session } from "./session.ts";
 import { styled } from "./text.ts";
 import { checkLines } from "./views/check.ts";
-import { planLines } from "./views/plan.ts";
+import { planLines, troublesOf } from "./views/plan.ts";
 import { statusLines } from "./views/status.ts";
 
 // The three commands that change nothing. Each returns its exit code.
@@ -58,10 +58,14 @@ export async function watchCommand(session: Session, group: string | undefined, 
   }
 }
 
-export async function planCommand({ source, out, json }: Session, target: string): Promise<number> {
-  const answer = await planFor(source, target);
+export async function planCommand(
+  { source, out, json }: Session,
+  targets: readonly string[],
+  { strict, ...terms }: PlanTerms & { strict?: boolean } = {},
+): Promise<number> {
+  const answer = await planFor(source, targets, terms);
   if (json) out.json(answer);
   else out.print(...planLines(answer));
-  if (answer.verdict === "never") return EXIT.no;
-  return answer.errors.length > 0 ? EXIT.unanswered : EXIT.ok;
+  if (answer.verdict === "never" || (strict && troublesOf(answer).length > 0)) return EXIT.no;
+  return answer.errors.length > 0 || (strict && !answer.darkWorkloads) ? EXIT.unanswered : EXIT.ok;
 }

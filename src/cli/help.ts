@@ -45,10 +45,14 @@ export const HELP = {
     section(
       "Examples",
       "node-drainer plan ip-10-0-1-23.eu-west-1.compute.internal",
-      "node-drainer plan i-0123456789abcdef0",
+      "node-drainer plan i-0123456789abcdef0 i-0123456789abcdef1 --strict   # both at once",
+      "node-drainer plan workers --batch 25% --replaced",
       "node-drainer plan workers --json",
     ),
-    exitCodes("every drain can finish", "a drain could never finish"),
+    exitCodes(
+      "every drain can finish",
+      "a drain could never finish or, with --strict, there is no room or no Ready pod",
+    ),
   ],
   roll: [
     section(

@@ -1,7 +1,9 @@
 import { isIPv4 } from "node:net";
+import { InputError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import type { NotFound, PlanAnswer, StatusAnswer } from "../inspect/answers.ts";
 import { isNotFound } from "../inspect/not-found.ts";
+import { MAX_PLANNED_NAMES, type PlanTarget } from "../model/plan.ts";
 import { found, unknownName } from "./exit.ts";
 import type { Source } from "./session.ts";
 
@@ -16,14 +18,34 @@ const nodeNameIn = (typed: string): string =>
 
 const isUntagged = ({ reason }: NotFound): boolean => reason.includes("does not carry the tag");
 
-/** Takes an instance id, a `providerID`, a group's name, or a node's name or address. */
-export async function planFor(source: Source, typed: string): Promise<PlanAnswer> {
-  const instanceId = instanceIdIn(typed);
-  if (instanceId) return found(await source.plan({ instanceId }));
-  const asGroup = await source.plan({ group: typed });
+export type PlanTerms = Pick<PlanTarget, "batch" | "replaced">;
+
+async function planTogether(source: Source, targets: readonly string[], terms: PlanTerms): Promise<PlanAnswer> {
+  const each = targets.flatMap((typed) => typed.split(",").map((part) => part.trim())).filter(Boolean);
+  if (each.length === 0 || each.length > MAX_PLANNED_NAMES) {
+    throw new InputError(`plan takes 1 to ${MAX_PLANNED_NAMES} nodes or instances, or a group.`);
+  }
+  const instanceIds = each.flatMap((typed) => instanceIdIn(typed) ?? []);
+  const nodes = each.filter((typed) => !instanceIdIn(typed)).map(nodeNameIn);
+  const answer = await source.plan({ instanceIds, nodes, ...terms });
+  if (!isNotFound(answer) || answer.suggestions.length > 0) return found(answer);
+  throw unknownName({
+    ...answer,
+    reason: `${answer.reason}. Only nodes and instances can be named together, not groups`,
+  });
+}
+
+/** Takes a group's name, or any number of instance ids, `providerID`s, and nodes' names or addresses. */
+export async function planFor(source: Source, targets: readonly string[], terms: PlanTerms = {}): Promise<PlanAnswer> {
+  const [typed] = targets;
+  if (typed === undefined || targets.length > 1) return planTogether(source, targets, terms);
+  const instanceId = typed.includes(",") ? undefined : instanceIdIn(typed);
+  if (instanceId) return found(await source.plan({ instanceId, ...terms }));
+  const asGroup = await source.plan({ group: typed, ...terms });
   if (!isNotFound(asGroup)) return asGroup;
   if (isUntagged(asGroup)) throw unknownName(asGroup);
-  const asNode = await source.plan({ node: nodeNameIn(typed) });
+  if (typed.includes(",")) return planTogether(source, targets, terms);
+  const asNode = await source.plan({ node: nodeNameIn(typed), ...terms });
   if (!isNotFound(asNode)) return asNode;
   if (isIPv4(typed)) {
     const reason = `no node is named after ${typed}. Give its name: kubectl get nodes --output wide has the addresses`;

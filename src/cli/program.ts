@@ -23,6 +23,7 @@ const matching =
     return typed.trim();
   };
 const name = matching(/^\P{Cc}{1,255}$/u, "A name has 1 to 255 printable characters.");
+const names = (typed: string, earlier: string[] = []): string[] => [...earlier, name(typed)];
 const region = (typed: string) =>
   matching(/^[a-z]+(-[a-z]+)+-\d+$/, "A region looks like eu-west-1.")(typed.toLowerCase());
 
@@ -80,15 +81,18 @@ export function defineCommands(program: Command, execute: Execute): Command {
       ),
     );
 
-  command("plan", "What a drain would do, pod by pod. Changes nothing.")
-    .argument("<target>", "a node, an instance id or an Auto Scaling group", name)
-    .action((target: string) => run((session) => planCommand(session, target)));
+  command("plan", "What a drain would do, pod by pod, and whether the pods fit elsewhere. Changes nothing.")
+    .argument("<targets...>", "nodes or instance ids that go together, or one Auto Scaling group", names)
+    .option("--batch <size>", "how many go together: a number or a percentage (default: one of a group)", batch)
+    .option("--replaced", "assume that a new node like each one is Ready first, as in a roll-out")
+    .option("--strict", "fail if a pod does not fit, or a workload would have no Ready pod")
+    .action((targets: string[], { batch, replaced, strict }: { batch?: Batch; replaced?: true; strict?: true }) => {
+      const size = batch && ("percent" in batch ? `${batch.percent}%` : batch.instances);
+      return run((session) => planCommand(session, targets, { batch: size, replaced, strict }));
+    });
 
   command("roll", "Replace the outdated instances, launching before terminating.")
-    .argument("<groups...>", "Auto Scaling groups, rolled in this order", (typed, earlier: string[] = []) => [
-      ...earlier,
-      name(typed),
-    ])
+    .argument("<groups...>", "Auto Scaling groups, rolled in this order", names)
     .option("--all", "replace every instance, outdated or not")
     .addOption(
       new Option("--batch <size>", "how many at a time: a number or a percentage")

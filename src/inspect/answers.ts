@@ -1,4 +1,4 @@
-import type { PlannedWait, PodPlan } from "../model/plan.ts";
+import type { DarkWorkload, PlannedPod, PlannedWait } from "../model/plan.ts";
 
 // The answers of `check`, `status` and `plan`, as docs/commands.md promises them. Fields and values may be added;
 // none may be removed or change its meaning. Every field is always there: `null` is "none" or "not known".
@@ -115,7 +115,9 @@ export interface NodePlan {
   group: string | null;
   node: string | null;
   verdict: PlanVerdict;
-  pods: PodPlan[];
+  /** Nodes with the same number are planned together. `null` if there is nothing to drain. */
+  batch: number | null;
+  pods: PlannedPod[];
   waits: PlannedWait[];
   notes: string[];
 }
@@ -127,5 +129,9 @@ export interface PlanAnswer extends Answered {
   drainTimeoutSeconds: number;
   onDrainTimeout: "abandon" | "force";
   nodes: NodePlan[];
+  /** What `fits` and `darkWorkloads` take for granted, in sentences. */
+  assumptions: string[];
+  darkWorkloads: DarkWorkload[] | null;
+  notes: string[];
   errors: string[];
 }

@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.ts";
+import type { Scheduling } from "../model/scheduling.ts";
 import type { SetUp } from "../model/set-up.ts";
 import type { Reader } from "../worker/runtime.ts";
 
@@ -9,6 +10,7 @@ export type Deployed = { arn?: string; timeoutMs?: number; unreadable?: string; 
 export interface Inspection extends Reader, SetUp {
   askedBy: "function" | "operator";
   deployed: Deployed;
+  scheduling: Scheduling;
 }
 
 /** What could not be read. The rest of the answer is still given, with `null` where it would be a guess. */

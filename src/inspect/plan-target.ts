@@ -1,4 +1,6 @@
+import { mapLimited, unique } from "../base/collections.ts";
 import { quote } from "../base/text.ts";
+import type { ClusterReader } from "../model/cluster.ts";
 import { carriesClusterTag, type Group } from "../model/group.ts";
 import { stateOf } from "../model/instance-state.ts";
 import type { Machine } from "../model/machine.ts";
@@ -19,13 +21,42 @@ export interface Subject {
   node?: NodeView | null;
 }
 
+type Nodes = ClusterReader["nodes"];
+
 const CLUSTER = "The cluster";
 const NODE_NAME = /^[a-z\d][a-z\d.-]*$/;
 
-export function subjectsOf(inspection: Inspection, gaps: Gaps, target: PlanTarget): Promise<Subject[] | NotFound> {
+/** Each node once, however often and by whichever name it was asked for. */
+export async function subjectsOf(
+  inspection: Inspection,
+  gaps: Gaps,
+  target: PlanTarget,
+): Promise<Subject[] | NotFound> {
   if (target.group !== undefined) return ofGroup(inspection, gaps, target.group);
-  if (target.node !== undefined) return ofNode(inspection, gaps, target.node);
-  return ofInstance(inspection, gaps, target.instanceId ?? "");
+  const { nodes } = inspection.cluster;
+  let listing: Promise<NodeView[]> | undefined;
+  const listedOnce: Nodes = { ...nodes, all: () => (listing ??= nodes.all()) };
+
+  const names = unique([target.node ?? [], target.nodes ?? []].flat());
+  const named = await mapLimited(names, 5, (name) => gaps.read(CLUSTER, nodeNamed(inspection, listedOnce, name)));
+  const found: NodeView[] = [];
+  for (const node of named) {
+    if (node && isNotFound(node)) return node;
+    if (node && !found.some(({ uid }) => uid === node.uid)) found.push(node);
+  }
+
+  const theirIds = found.flatMap(({ instanceId }) => instanceId ?? []);
+  const ids = unique([target.instanceId ?? [], target.instanceIds ?? []].flat()).filter((id) => !theirIds.includes(id));
+  const inAws = await readInstances(inspection, unique([...theirIds, ...ids]));
+  const byId = await mapLimited(ids, 5, async (id): Promise<Subject> => {
+    const lookUp = findNode(listedOnce, id, inAws.get(id)?.machine).then((node) => node ?? null);
+    return { ...inAws.get(id), node: await gaps.read(CLUSTER, lookUp) };
+  });
+  const { clusterName } = inspection.settings;
+  const stranger = byId.find(({ node, group }) => !node && !(group && carriesClusterTag(group.tags, clusterName)));
+  if (stranger) return noSuchInstance(inspection, stranger.instanceId ?? "");
+  const unread = named.filter((node) => !node).map((): Subject => ({}));
+  return [...found.map((node) => ({ ...inAws.get(node.instanceId ?? ""), node })), ...unread, ...byId];
 }
 
 async function ofGroup(inspection: Inspection, gaps: Gaps, name: string): Promise<Subject[] | NotFound> {
@@ -45,39 +76,29 @@ async function ofGroup(inspection: Inspection, gaps: Gaps, name: string): Promis
 }
 
 /** A name may leave out its domain. */
-async function ofNode(inspection: Inspection, gaps: Gaps, name: string): Promise<Subject[] | NotFound> {
-  const { cluster, settings } = inspection;
-  const lookUp = async (): Promise<NodeView | NotFound> => {
-    // The API server would take ".." or "a/b" for another path.
-    const exact = NODE_NAME.test(name) ? await cluster.nodes.named(name) : undefined;
-    if (exact) return exact;
-    const all = await cluster.nodes.all();
-    const [short, another] = all.filter((each) => each.name.startsWith(`${name}.`));
-    if (short && !another) return short;
-    const names = all.map((each) => each.name);
-    return notFound(`cluster ${settings.clusterName} has no node ${quote(name)}`, name, names);
-  };
-  const node = await gaps.read(CLUSTER, lookUp());
-  if (!node) return [{}];
-  if (isNotFound(node)) return node;
-  return [{ ...(node.instanceId && (await inAws(inspection, node.instanceId))), node }];
+async function nodeNamed({ settings }: Inspection, nodes: Nodes, name: string): Promise<NodeView | NotFound> {
+  // The API server would take ".." or "a/b" for another path.
+  const exact = NODE_NAME.test(name) ? await nodes.named(name) : undefined;
+  if (exact) return exact;
+  const all = await nodes.all();
+  const [short, another] = all.filter((each) => each.name.startsWith(`${name}.`));
+  if (short && !another) return short;
+  const names = all.map((each) => each.name);
+  return notFound(`cluster ${settings.clusterName} has no node ${quote(name)}`, name, names);
 }
 
-async function ofInstance(inspection: Inspection, gaps: Gaps, id: string): Promise<Subject[] | NotFound> {
-  const { cloud, cluster, settings } = inspection;
-  const subject = await inAws(inspection, id);
-  const lookUp = findNode(cluster.nodes, id, subject.machine).then((found) => found ?? null);
-  const node = await gaps.read(CLUSTER, lookUp);
-  if (node || (subject.group && carriesClusterTag(subject.group.tags, settings.clusterName))) {
-    return [{ ...subject, node }];
-  }
-  const ids = (await cloud.groups.ofCluster(settings.clusterName)).flatMap(({ instances }) =>
-    instances.map((each) => each.id),
-  );
+async function noSuchInstance({ cloud, settings }: Inspection, id: string): Promise<NotFound> {
+  const groups = await cloud.groups.ofCluster(settings.clusterName);
+  const ids = groups.flatMap(({ instances }) => instances.map((each) => each.id));
   return notFound(`no group of cluster ${settings.clusterName} has an instance ${id}`, id, ids);
 }
 
-async function inAws({ cloud }: Inspection, instanceId: string): Promise<Subject> {
-  const [machine, [member]] = await Promise.all([cloud.machines.one(instanceId), cloud.groups.members([instanceId])]);
-  return { instanceId, machine, group: member && (await cloud.groups.named(member.group)) };
+async function readInstances({ cloud }: Inspection, ids: readonly string[]): Promise<Map<string, Subject>> {
+  const [machines, members] = await Promise.all([cloud.machines.many(ids), cloud.groups.members(ids)]);
+  const groups = await mapLimited(unique(members.map(({ group }) => group)), 5, (name) => cloud.groups.named(name));
+  const groupOf = (id: string) => {
+    const member = members.find((each) => each.id === id);
+    return member && groups.find((group) => group?.name === member.group);
+  };
+  return new Map(ids.map((id) => [id, { instanceId: id, machine: machines.get(id), group: groupOf(id) }]));
 }

@@ -1,14 +1,16 @@
 import { iso, SECOND } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
+import { InputError } from "../base/errors.ts";
 import { Forecaster } from "../drain/forecast.ts";
 import { carriesClusterTag } from "../model/group.ts";
 import { isOn } from "../model/machine.ts";
 import type { PlanTarget, PodPlan } from "../model/plan.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
 import { ourHooks } from "../worker/action.ts";
-import type { NodePlan, NotFound, PlanAnswer, PlanVerdict } from "./answers.ts";
+import type { NotFound, PlanAnswer, PlanVerdict } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
 import { isNotFound } from "./not-found.ts";
+import { type NodeForecast, withOutlook } from "./plan-outlook.ts";
 import { type Subject, subjectsOf } from "./plan-target.ts";
 
 const WORST_FIRST: PlanVerdict[] = ["never", "unknown", "blocked"];
@@ -19,22 +21,40 @@ const worstOf = (verdicts: PlanVerdict[]): PlanVerdict =>
 const verdictOn = ({ blocker }: PodPlan): PlanVerdict =>
   blocker ? (blocker.kind === "never" ? "never" : "blocked") : "clear";
 
-/** What a drain would do now. Each node of a group is planned as if it were the only one to go. */
+/** Lambda answers with 6 MB at most. The rest is for what the look ahead adds. */
+const MAX_FORECAST_BYTES = 4_500_000;
+
+function answerScales(): (forecast: NodeForecast) => void {
+  let bytes = 0;
+  return (forecast) => {
+    bytes += JSON.stringify(forecast).length;
+    if (bytes <= MAX_FORECAST_BYTES) return;
+    throw new InputError("This plan is too long for Lambda to answer with. Name fewer nodes, or leave out --function.");
+  };
+}
+
+/** What a drain would do now, and what would come of it. */
 export async function plan(inspection: Inspection, target: PlanTarget): Promise<PlanAnswer | NotFound> {
   const { settings, clock } = inspection;
   const gaps = new Gaps();
   const subjects = await subjectsOf(inspection, gaps, target);
   if (isNotFound(subjects)) return subjects;
   const forecaster = new Forecaster(inspection);
-  const nodes = await mapLimited(subjects, 5, (subject) => planNode(inspection, gaps, forecaster, subject));
+  const weigh = inspection.askedBy === "function" ? answerScales() : () => {};
+  const forecasts = await mapLimited(subjects, 5, async (subject) => {
+    const forecast = await planNode(inspection, gaps, forecaster, subject);
+    weigh(forecast);
+    return forecast;
+  });
+  const outlook = await withOutlook(inspection, gaps, target, forecasts);
   return {
     outcome: "planned",
     cluster: settings.clusterName,
     at: iso(clock.now()),
-    verdict: worstOf(nodes.map(({ verdict }) => verdict)),
+    verdict: worstOf(forecasts.map(({ verdict }) => verdict)),
     drainTimeoutSeconds: settings.drainTimeout / SECOND,
     onDrainTimeout: settings.onDrainTimeout,
-    nodes,
+    ...outlook,
     errors: gaps.errors,
   };
 }
@@ -44,12 +64,12 @@ async function planNode(
   gaps: Gaps,
   forecaster: Forecaster,
   subject: Subject,
-): Promise<NodePlan> {
+): Promise<NodeForecast> {
   const { instanceId = null, machine, group, node } = subject;
   const notes = await whyNoDrain(inspection, gaps, subject);
-  const bare: NodePlan = {
+  const bare: NodeForecast = {
     ...{ instanceId, group: group?.name ?? null, node: node?.name ?? null },
-    ...{ verdict: "clear", pods: [], waits: [], notes },
+    ...{ verdict: "clear", drained: false, pods: [], waits: [], notes },
   };
   if (machine && !isOn(machine)) {
     return { ...bare, notes: [...notes, `EC2 says that the instance is ${machine.state}, so it would go at once`] };
@@ -60,7 +80,13 @@ async function planNode(
   const dead = isKubeletDead(node, inspection.clock.now())
     ? ["its kubelet is dead, so pods are evicted but not waited for"]
     : [];
-  return { ...bare, ...planned, verdict: worstOf(planned.pods.map(verdictOn)), notes: [...notes, ...dead] };
+  return {
+    ...bare,
+    ...planned,
+    drained: true,
+    verdict: worstOf(planned.pods.map(verdictOn)),
+    notes: [...notes, ...dead],
+  };
 }
 
 async function whyNoDrain(inspection: Inspection, gaps: Gaps, { group, node }: Subject): Promise<string[]> {

@@ -8,7 +8,7 @@ export const INSTANCE_LABEL = "node-drainer/instance";
 export const MARKS_ANNOTATION = "node-drainer/marks";
 export const EXCLUDE_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-const instanceIdOf = (providerId = ""): string | undefined =>
+export const instanceIdOf = (providerId = ""): string | undefined =>
   /^(?:aws:\/\/(?:.*\/)?)?(i-(?:[\da-f]{8}|[\da-f]{17}))$/.exec(providerId)?.[1];
 
 function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeView {

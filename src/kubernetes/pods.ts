@@ -11,21 +11,23 @@ import type { Follower } from "./live.ts";
 const EVICTION_TIMEOUT_MS = 15 * SECOND;
 const READ_ANNOTATIONS = new Set<string>(Object.values(ANNOTATIONS));
 
-function ignoresCordon({ metadata, spec }: Wire<V1Pod>): boolean {
-  const tolerates = spec?.tolerations?.some(
+/** The scheduler's binding leaves no such entry; a pod that was created with its node's name has one. */
+export const namesItsNode = ({ metadata }: Wire<V1Pod>): boolean =>
+  !!metadata?.managedFields?.some(
+    ({ fieldsV1, subresource }) =>
+      !subresource && (fieldsV1 as { "f:spec"?: { "f:nodeName"?: object } } | undefined)?.["f:spec"]?.["f:nodeName"],
+  );
+
+function ignoresCordon(raw: Wire<V1Pod>): boolean {
+  const tolerates = raw.spec?.tolerations?.some(
     ({ key, operator, effect }) =>
       (key ? key === "node.kubernetes.io/unschedulable" : operator === "Exists") &&
       (!effect || effect === "NoSchedule"),
   );
-  // The scheduler's binding leaves no such entry; a pod that was created with its node's name has one.
-  const namesItsNode = metadata?.managedFields?.some(
-    ({ fieldsV1, subresource }) =>
-      !subresource && (fieldsV1 as { "f:spec"?: { "f:nodeName"?: object } } | undefined)?.["f:spec"]?.["f:nodeName"],
-  );
-  return !!(tolerates || namesItsNode);
+  return !!tolerates || namesItsNode(raw);
 }
 
-function toPod(raw: Wire<V1Pod>): PodView {
+export function toPod(raw: Wire<V1Pod>): PodView {
   const { metadata = {}, spec, status = {} } = raw;
   const name = metadata.name ?? "";
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);

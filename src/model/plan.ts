@@ -1,7 +1,20 @@
 import type { PlannedKind } from "./blocker.ts";
 // Parts of the answer of `plan`, and as public as the rest of it.
 
-export type PlanTarget = { instanceId?: string; node?: string; group?: string };
+/** One of `instanceId`, `node` and `group`, or else the lists. */
+export type PlanTarget = {
+  instanceId?: string;
+  node?: string;
+  group?: string;
+  instanceIds?: string[];
+  nodes?: string[];
+  /** How many go together, as `3` or `"25%"`. By default one of a group, and all of the lists. */
+  batch?: number | string;
+  /** A new node like each of a batch is Ready before the batch goes, as in a roll-out. */
+  replaced?: boolean;
+};
+
+export const MAX_PLANNED_NAMES = 1000;
 
 export interface PodPlan {
   namespace: string;
@@ -16,6 +29,24 @@ export interface PodPlan {
   budgets: Array<{ name: string; allowed: number; currentHealthy: number; desiredHealthy: number }>;
   blocker: { kind: "now" | "never"; reason: string } | null;
   losses: Array<{ kind: "last-replica" | "no-controller" | "empty-dir"; reason: string }>;
+}
+
+export interface PlannedPod extends PodPlan {
+  /** Whether its replacement has room on the nodes that stay. `null` if that is not known, or it needs none. */
+  fits: boolean | null;
+  /** Why not, or why it is not known. */
+  fitReason: string | null;
+}
+
+/** A workload that would have no Ready pod for a while. */
+export interface DarkWorkload {
+  namespace: string;
+  kind: string;
+  name: string;
+  /** The planned nodes that have its Ready pods. */
+  nodes: string[];
+  cause: "single-replica" | "no-room" | "unprotected";
+  reason: string;
 }
 
 export interface PlannedWait {

@@ -2,7 +2,7 @@ import type { EventBridgeEvent, SNSEventRecord, SQSRecord } from "aws-lambda";
 import * as z from "zod/mini";
 import { InputError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
-import type { PlanTarget } from "../model/plan.ts";
+import { MAX_PLANNED_NAMES, type PlanTarget } from "../model/plan.ts";
 
 export interface HookEvent {
   kind: "hook";
@@ -86,7 +86,22 @@ const healthEvent = object({
   }),
 });
 const statusAction = object({ group: z.nullish(name) });
-const planAction = object({ instanceId: z.nullish(instanceId), node: z.nullish(name), group: z.nullish(name) });
+const several = <Item extends z.ZodMiniType>(item: Item) => {
+  const be = `a list of at most ${MAX_PLANNED_NAMES}`;
+  return z.nullish(z.array(item, be).check(z.maxLength(MAX_PLANNED_NAMES, be)));
+};
+const BATCH = "a number of nodes, like 3, or a percentage from 1% to 100%";
+const planAction = object({
+  instanceId: z.nullish(instanceId),
+  node: z.nullish(name),
+  group: z.nullish(name),
+  instanceIds: several(instanceId),
+  nodes: several(name),
+  batch: z.nullish(
+    z.union([z.int(BATCH).check(z.gte(1, BATCH)), text(BATCH, /^([1-9]\d{0,5}|([1-9]\d?|100) ?%)$/)], BATCH),
+  ),
+  replaced: z.nullish(z.boolean("true or false")),
+});
 
 const malformed = (field: string, be: string): InputError => new InputError(`Malformed event: ${field} must be ${be}`);
 
@@ -162,9 +177,15 @@ function fromConsole(payload: Record<string, unknown>): Request {
   if (action === "sweep" || action === "check") return { kind: action };
   if (action === "status") return { kind: action, group: read(statusAction, payload).group ?? undefined };
   if (action !== "plan") throw malformed("action", "sweep, check, status or plan");
-  const target = Object.entries(read(planAction, payload)).filter(([, value]) => value);
-  if (target.length !== 1) throw new InputError("Malformed event: plan takes exactly one of instanceId, node or group");
-  return { kind: "plan", ...Object.fromEntries(target) };
+  const given = Object.entries(read(planAction, payload)).filter(([, value]) => value);
+  const target: PlanTarget = Object.fromEntries(given);
+  const listed = target.instanceIds?.length || target.nodes?.length;
+  if ([target.instanceId, target.node, target.group, listed].filter(Boolean).length === 1) {
+    return { kind: "plan", ...target };
+  }
+  throw new InputError(
+    "Malformed event: plan takes exactly one of instanceId, node or group, or else the lists instanceIds and nodes",
+  );
 }
 
 function fromMessage(message: unknown, field: string, wrappingsLeft: number): Request[] {

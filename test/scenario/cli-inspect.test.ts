@@ -145,17 +145,24 @@ describe.concurrent("plan", () => {
       "logs leave",
     ]);
     expect(waits.map(({ kind }) => kind)).toEqual(["load-balancer", "work", "budget", "volume"]);
+    expect(pods.map(({ fits }) => fits)).toEqual([...Array(6).fill(true), null]);
+    expect(answer.darkWorkloads.map(({ name, cause }) => `${name} ${cause}`)).toEqual([
+      "db single-replica",
+      "dns single-replica",
+    ]);
 
-    const [own, table, clear, typo] = await Promise.all([
+    const [own, table, clear, typo, both] = await Promise.all([
       operator.run(`plan node/${leaving.node} --json`),
       operator.run(`plan ${GROUP} ${FUNCTION}`),
       operator.run(`plan ${empty.node.split(".")[0]}`),
       operator.run(`plan workrs ${FUNCTION}`),
+      operator.run(`plan ${leaving.id} ${empty.node} --strict ${FUNCTION}`),
     ]);
     expect([own.code, JSON.parse(own.stdout)]).toEqual([1, { ...answer, at: expect.any(String) }]);
     expect(table.code).toBe(1);
     expect(table.stdout).toMatch(/never: budget \S+db can never allow.*: clear\n.*abandoned after 2h/s);
     expect(clear).toMatchObject({ code: 0, stdout: expect.stringContaining("Nothing blocks a drain.") });
+    expect(both.stdout).toMatch(/no room: no Ready node stays.*Deployment \S+api +none of its 2.*these 2 nodes go/s);
     expect(typo).toEqual({
       code: 2,
       stdout: "",

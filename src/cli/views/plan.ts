@@ -1,7 +1,8 @@
 import { SECOND } from "../../base/clock.ts";
+import { count } from "../../base/text.ts";
 import { formatDuration } from "../../config/duration.ts";
 import type { NodePlan, PlanAnswer, PlanVerdict } from "../../inspect/answers.ts";
-import type { PodPlan } from "../../model/plan.ts";
+import type { PlannedPod } from "../../model/plan.ts";
 import { nameOf } from "../../model/pod.ts";
 import { heading, indented, type Line, type Span, type Style, styled, table } from "../text.ts";
 import { gapLines } from "./gaps.ts";
@@ -13,21 +14,33 @@ const VERDICTS: Record<PlanVerdict, [Style, string]> = {
   unknown: ["red", "What a drain would do is not known."],
 };
 
-function podRows(pod: PodPlan): Span[][] {
-  const { step, action, reason, blocker, losses } = pod;
-  const more = (style: Style, text: string): Span[] => ["", "", "", styled(style, text)];
+const fitWord = ({ fits, fitReason }: PlannedPod): string =>
+  fits ? "yes" : fits === false ? "no" : fitReason ? "?" : "-";
+
+function podRows(pod: PlannedPod): Span[][] {
+  const { step, action, reason, blocker, losses, fits, fitReason } = pod;
+  const more = (style: Style, text: string): Span[] => ["", "", "", "", styled(style, text)];
   const never = blocker?.kind === "never";
   return [
-    [String(step ?? "-"), nameOf(pod), action, reason].map((text) => styled(step ? undefined : "dim", text)),
+    [String(step ?? "-"), nameOf(pod), action, fitWord(pod), reason].map((text) =>
+      styled(step ? undefined : "dim", text),
+    ),
     ...(blocker ? [more(never ? "red" : "yellow", `${never ? "never" : "blocked"}: ${blocker.reason}`)] : []),
+    ...(fitReason
+      ? [fits === false ? more("red", `no room: ${fitReason}`) : more("dim", `room unknown: ${fitReason}`)]
+      : []),
     ...losses.map((loss) => more("yellow", `loss: ${loss.reason}`)),
   ];
 }
 
-function nodeLines({ node, instanceId, group, verdict, pods, waits, notes }: NodePlan): Line[] {
-  const where = [node && instanceId, group && `group ${group}`].filter(Boolean).join(", ");
+function nodeLines(plan: NodePlan, numbered: boolean): Line[] {
+  const { node, instanceId, group, batch, verdict, pods, waits, notes } = plan;
+  const where = [node && instanceId, group && `group ${group}`, numbered && batch && `batch ${batch}`]
+    .filter(Boolean)
+    .join(", ");
   const title = node ? `Node ${node}` : instanceId ? `Instance ${instanceId}` : "Node";
-  const listed = pods.length > 0 ? table([heading("STEP", "POD", "ACTION", "WHY"), ...pods.flatMap(podRows)]) : [];
+  const listed =
+    pods.length > 0 ? table([heading("STEP", "POD", "ACTION", "FITS", "WHY"), ...pods.flatMap(podRows)]) : [];
   const remarks = [...waits.map(({ reason }) => ["waits for:", reason]), ...notes.map((note) => ["note:", note])];
   const empty = node && verdict === "clear" && pods.length === 0 && notes.length === 0 ? [["no pods"]] : [];
   return [
@@ -44,14 +57,37 @@ export function deadlineText({ drainTimeoutSeconds, onDrainTimeout }: PlanAnswer
     : `It is abandoned after ${timeout}.`;
 }
 
+/** What `--strict` fails for. A function of the first release answers without these fields. */
+export function troublesOf({ nodes, darkWorkloads }: PlanAnswer): string[] {
+  const homeless = nodes.flatMap(({ pods }) => pods).filter(({ fits }) => fits === false);
+  return [
+    ...(homeless.length > 0 ? [`${count(homeless.length, "pod")} would not fit.`] : []),
+    ...(darkWorkloads?.length ? [`${count(darkWorkloads.length, "workload")} would have no Ready pod.`] : []),
+  ];
+}
+
+function outlookLines({ assumptions, darkWorkloads, notes }: PlanAnswer): Line[] {
+  if (!assumptions) return [["note: the function is too old to tell whether pods fit"], []];
+  const dark = (darkWorkloads ?? []).map((each) => [styled("red", `${each.kind} ${nameOf(each)}`), each.reason]);
+  const remarks = [...assumptions.map((text) => ["assumes:", text]), ...notes.map((note) => ["note:", note])];
+  return [
+    ...(dark.length > 0 ? [[styled("bold", "Would have no Ready pod")], ...indented(table(dark)), []] : []),
+    ...(remarks.length > 0 ? [...table(remarks), []] : []),
+  ];
+}
+
 export function planLines(answer: PlanAnswer): Line[] {
   const { nodes, verdict, errors } = answer;
   if (nodes.length === 0) return [["The group has no instances."], ...gapLines(errors)];
   const [style, text] = VERDICTS[verdict];
+  const batches = nodes.flatMap(({ batch }) => batch ?? []);
+  const numbered = batches.includes(2) && new Set(batches).size < batches.length;
   const held = verdict === "never" || verdict === "blocked";
   return [
-    ...nodes.flatMap(nodeLines),
+    ...nodes.flatMap((node) => nodeLines(node, numbered)),
+    ...outlookLines(answer),
     ...gapLines(errors),
     [styled(style, held ? `${text} ${deadlineText(answer)}` : text)],
+    ...troublesOf(answer).map((trouble) => [styled("red", trouble)]),
   ];
 }

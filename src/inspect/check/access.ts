@@ -26,7 +26,7 @@ export async function checkAccess(
   try {
     const nodes = byInstance(await inspection.cluster.nodes.all());
     const [tooOld, permissions] = await Promise.all([checkVersion(inspection), checkPermissions(inspection)]);
-    return { findings: [tooOld ?? reached, accepted, permissions], nodes };
+    return { findings: [tooOld ?? reached, accepted, ...permissions], nodes };
   } catch (error) {
     if (hasStatus(error, 401)) {
       return { findings: [reached, token.error(`${whose} credentials are refused`, tokenFix(inspection))] };
@@ -38,7 +38,9 @@ export async function checkAccess(
       "you may not list nodes",
       "Use a context that may read the cluster, or ask the function with --function.",
     );
-    return { findings: [reached, askedBy === "function" ? accepted : mayNotLook, await checkPermissions(inspection)] };
+    return {
+      findings: [reached, askedBy === "function" ? accepted : mayNotLook, ...(await checkPermissions(inspection))],
+    };
   }
 }
 
@@ -78,20 +80,25 @@ function describe(denied: readonly Permission[]): string {
     .join("; ");
 }
 
-async function checkPermissions({ askedBy, functionMay }: Inspection): Promise<Finding> {
+async function checkPermissions({ askedBy, functionMay }: Inspection): Promise<Finding[]> {
   const who = askedBy === "function" ? "the function" : `the group ${FUNCTION_GROUP}`;
   try {
-    const answers = await mapLimited(NEEDED_PERMISSIONS, 6, functionMay);
+    const answers = await mapLimited(NEEDED_PERMISSIONS, 6, ({ onlyFor: _, ...permission }) => functionMay(permission));
     if (answers.includes(undefined)) {
-      return rbac.warning(`you cannot ask what ${who} may do`, "Let the function test itself, with --function.");
+      return [rbac.warning(`you cannot ask what ${who} may do`, "Let the function test itself, with --function.")];
     }
     const denied = NEEDED_PERMISSIONS.filter((_, index) => !answers[index]);
-    if (denied.length === 0) return rbac.ok(`${who} has all ${count(answers.length, "permission")}`);
-    return rbac.error(
-      `${who} may not ${describe(denied)}`,
-      `Run \`kubectl apply -f infra/kubernetes/rbac.yaml\`, and map the function's role to the group ${FUNCTION_GROUP}.`,
-    );
+    if (denied.length === 0) return [rbac.ok(`${who} has all ${count(answers.length, "permission")}`)];
+    const apply = "Run `kubectl apply -f infra/kubernetes/rbac.yaml`";
+    if (denied.some(({ onlyFor }) => !onlyFor)) {
+      const fix = `${apply}, and map the function's role to the group ${FUNCTION_GROUP}.`;
+      return [rbac.error(`${who} may not ${describe(denied)}`, fix)];
+    }
+    return unique(denied.map(({ onlyFor }) => onlyFor)).map((feature) => {
+      const lacking = describe(denied.filter(({ onlyFor }) => onlyFor === feature));
+      return rbac.warning(`${who} may not ${lacking}, which is needed only for ${feature}`, `${apply}.`);
+    });
   } catch (error) {
-    return rbac.unreadable("error", "the permissions", error);
+    return [rbac.unreadable("error", "the permissions", error)];
   }
 }

@@ -1,17 +1,21 @@
 import { NAMESPACE } from "../../model/lease.ts";
 import { AUTOSCALER_NAMES, type Permission } from "../../model/set-up.ts";
 
-const on = (group: string, resource: string, verbs: string, where: Partial<Permission> = {}): Permission[] =>
-  verbs.split(" ").map((verb) => ({ verb, group, resource, ...where }));
+/** With `onlyFor`, a drain does without it and just that feature is lost. */
+export type Needed = Permission & { onlyFor?: string };
+
+const on = (group: string, resource: string, verbs: string, more: Partial<Needed> = {}): Needed[] =>
+  verbs.split(" ").map((verb) => ({ verb, group, resource, ...more }));
 
 /** What infra/kubernetes/rbac.yaml grants; a test holds the two equal. */
-export const NEEDED_PERMISSIONS: Permission[] = [
+export const NEEDED_PERMISSIONS: Needed[] = [
   ...on("", "nodes", "get list watch patch delete"),
   ...on("", "pods", "list watch delete"),
   ...on("", "pods/eviction", "create"),
   ...on("policy", "poddisruptionbudgets", "list watch"),
   ...on("storage.k8s.io", "volumeattachments", "list watch"),
   ...on("", "persistentvolumeclaims", "get"),
+  ...on("", "persistentvolumes", "get", { onlyFor: "`plan` to tell whether a pod with a volume fits" }),
   ...on("apps", "replicasets", "get"),
   ...on("apps", "statefulsets", "get"),
   ...AUTOSCALER_NAMES.flatMap((name) => on("apps", "deployments/scale", "get", { name })),

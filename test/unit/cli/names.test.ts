@@ -18,12 +18,12 @@ it("names the group to someone who gave its node, instance or ARN instead", asyn
   for (const typed of [machine.id, machine.providerId, machine.privateDnsName, machine.privateIp, arn, "wokers"]) {
     await expect(statusFor(source, typed)).rejects.toThrow(/Did you mean workers\?$/);
   }
-  await expect(planFor(source, arn)).rejects.toThrow(/Did you mean workers\?$/);
+  await expect(planFor(source, [arn])).rejects.toThrow(/Did you mean workers\?$/);
   await expect(statusFor(source, "workers,batch")).rejects.toThrow("with spaces between them");
 });
 
 it("plans for the node that is named after an address, and suggests no neighbour for another", async () => {
   const { source, machine } = await aSource();
-  expect((await planFor(source, machine.privateIp)).nodes).toMatchObject([{ instanceId: machine.id }]);
-  await expect(planFor(source, "10.0.0.19")).rejects.toThrow(/^no node is named after 10.0.0.19.*addresses\.$/);
+  expect((await planFor(source, [machine.privateIp])).nodes).toMatchObject([{ instanceId: machine.id }]);
+  await expect(planFor(source, ["10.0.0.19"])).rejects.toThrow(/^no node is named after 10.0.0.19.*addresses\.$/);
 });

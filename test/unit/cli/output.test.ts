@@ -84,7 +84,7 @@ it.each([
   [1, { verdict: "never" }],
   [3, { verdict: "unknown", errors: ["The cluster could not be read"] }],
 ])("plan exits with %i", async (code, fields) => {
-  expect(await planCommand(aSession({ plan: inTurn(aPlan(fields)) }), "workers")).toBe(code);
+  expect(await planCommand(aSession({ plan: inTurn(aPlan(fields)) }), ["workers"])).toBe(code);
 });
 
 it.each([
@@ -98,6 +98,6 @@ it.each([
     asked.push(each);
     return each.group ? { outcome: "not-found", reason: "no such group", suggestions: [] } : aPlan();
   };
-  await planCommand(aSession({ plan }), typed);
+  await planCommand(aSession({ plan }), [typed]);
   expect(asked.at(-1)).toEqual(target);
 });

@@ -36,6 +36,13 @@ export async function soundAccount(group = {}) {
   const create = (...objects) => settle(apply(kube, objects));
   await create(...shippedManifest("rbac.yaml"));
 
+  const revoke = (resource: string) =>
+    settle(
+      kube.change("/apis/rbac.authorization.k8s.io/v1/clusterroles/node-drainer", ({ rules }) => ({
+        rules: rules.filter(({ resources }) => !resources.includes(resource)),
+      })),
+    );
+
   async function ask(question, { settings = {}, transport = cluster.as(FUNCTION), ...given } = {}) {
     const scope = new Scope(clock);
     const inspection = createInspection(aws.api("function"), transport, {
@@ -44,7 +51,7 @@ export async function soundAccount(group = {}) {
     });
     return clock.finish(question(inspection)).finally(() => scope.close());
   }
-  return { clock, aws, cluster, kube, machine, arn, settle, create, ask };
+  return { clock, aws, cluster, kube, machine, arn, settle, create, revoke, ask };
 }
 
 export const answering = (status: number) => ({ request: async () => ({ status, body: { message: "no" } }) });

@@ -135,6 +135,12 @@ describe("the function and its way to the cluster", () => {
     expect((await problems(account, { transport: { request } })).map(({ text }) => text)).toEqual(expected);
   });
 
+  it("only warns of a permission that just one feature needs, and names the feature", async () => {
+    const account = await soundAccount();
+    await account.revoke("persistentvolumes");
+    await expectOne(account, /^warning rbac: .* may not get persistentvolumes, .* only for `plan` .* => .*rbac\.yaml/);
+  });
+
   it("names each missing verb, to the function and to an operator", async () => {
     const account = await soundAccount();
     const { kube, cluster, settle } = account;

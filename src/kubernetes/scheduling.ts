@@ -1,0 +1,133 @@
+import type {
+  V1Node,
+  V1PersistentVolume,
+  V1PersistentVolumeClaim,
+  V1Pod,
+  V1PodAffinityTerm,
+} from "@kubernetes/client-node";
+import { hasStatus } from "../base/errors.ts";
+import type { Applicant, Host, HostPort, NodeSelector, PodTerm, Scheduling, Tenant } from "../model/scheduling.ts";
+import { type Client, fieldValue, path, timeOf, type Wire } from "./client.ts";
+import { instanceIdOf, MARKS_ANNOTATION } from "./nodes.ts";
+import { isSidecar, requestsOf, toResources } from "./pod-requests.ts";
+import { namesItsNode, toPod } from "./pods.ts";
+
+const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+/** Older volumes say where they are by these labels, and have no node affinity. */
+const TOPOLOGY_LABELS: Record<string, string> = {
+  "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
+  "topology.kubernetes.io/region": "topology.kubernetes.io/region",
+  "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+  "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+};
+
+const isReady = (conditions: ReadonlyArray<{ type: string; status: string }> = []): boolean =>
+  conditions.some(({ type, status }) => type === "Ready" && status === "True");
+
+const toHost = ({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): Host => ({
+  name: metadata.name ?? "",
+  instanceId: instanceIdOf(spec.providerID),
+  labels: metadata.labels ?? {},
+  taints: [...(spec.unschedulable ? [CORDON] : []), ...(spec.taints ?? [])],
+  allocatable: toResources(status.allocatable),
+  ready: isReady(status.conditions),
+  deleted: !!metadata.deletionTimestamp,
+  marks: metadata.annotations?.[MARKS_ANNOTATION],
+});
+
+const toTerms = (namespace: string, terms: ReadonlyArray<Wire<V1PodAffinityTerm>> = []): PodTerm[] =>
+  terms.map(({ topologyKey, labelSelector, namespaces = [], namespaceSelector }) => ({
+    topologyKey,
+    selector: labelSelector,
+    namespaces: namespaces.length > 0 || namespaceSelector ? namespaces : [namespace],
+    namespaceSelector,
+  }));
+
+const hostPortsOf = ({ spec }: Wire<V1Pod>): HostPort[] =>
+  [...(spec?.initContainers?.filter(isSidecar) ?? []), ...(spec?.containers ?? [])]
+    .flatMap(({ ports = [] }) => ports.filter(({ hostPort }) => hostPort))
+    .map(({ protocol = "TCP", hostPort, hostIP }) => ({
+      port: `${protocol}/${hostPort}`,
+      address: hostIP === "0.0.0.0" ? undefined : hostIP,
+    }));
+
+function toTenant(raw: Wire<V1Pod>): Tenant {
+  const { metadata = {}, spec, status } = raw;
+  const namespace = metadata.namespace ?? "";
+  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+  return {
+    namespace,
+    name: metadata.name ?? "",
+    labels: metadata.labels ?? {},
+    owner: owner && { kind: owner.kind, name: owner.name, apiVersion: owner.apiVersion },
+    ready: isReady(status?.conditions),
+    startedAt: timeOf(status?.startTime),
+    node: spec?.nodeName ?? "",
+    terminating: !!metadata.deletionTimestamp,
+    priority: spec?.priority ?? 0,
+    requests: requestsOf(raw),
+    hostPorts: hostPortsOf(raw),
+    antiAffinity: toTerms(namespace, spec?.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution),
+  };
+}
+
+function toApplicant(raw: Wire<V1Pod>): Applicant {
+  const { affinity, schedulerName, topologySpreadConstraints = [], ...spec } = raw.spec ?? { containers: [] };
+  const tenant = toTenant(raw);
+  return {
+    ...tenant,
+    tolerations: spec.tolerations ?? [],
+    nodeSelector: spec.nodeSelector ?? {},
+    nodeAffinity: affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms,
+    affinity: toTerms(tenant.namespace, affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution),
+    keptClaims: (spec.volumes ?? []).flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []),
+    namesItsNode: namesItsNode(raw),
+    mayPreempt: spec.preemptionPolicy !== "Never",
+    scheduler: schedulerName === "default-scheduler" ? undefined : schedulerName,
+    mustSpread: topologySpreadConstraints.some(({ whenUnsatisfiable }) => whenUnsatisfiable === "DoNotSchedule"),
+    claimsDevices: !!spec.resourceClaims?.length,
+  };
+}
+
+function toReach({ metadata, spec }: Wire<V1PersistentVolume>): NodeSelector[] {
+  const nowhereInParticular = Object.keys(TOPOLOGY_LABELS).map((key) => ({ key, operator: "DoesNotExist" }));
+  const byLabel = Object.entries(TOPOLOGY_LABELS).flatMap(([label, todays]): NodeSelector[] => {
+    const values = metadata?.labels?.[label]?.split("__");
+    const there = [label, todays].map((key) => ({ matchExpressions: [{ key, operator: "In", values }] }));
+    return values ? [[...there, { matchExpressions: nowhereInParticular }]] : [];
+  });
+  const required = spec?.nodeAffinity?.required?.nodeSelectorTerms;
+  return required ? [required, ...byLabel] : byLabel;
+}
+
+export const createScheduling = (client: Client): Scheduling => ({
+  hosts: () => client.list({ path: "/api/v1/nodes", view: toHost, pageSize: 100 }),
+
+  applicantsOn: (node) =>
+    client.list({
+      path: "/api/v1/pods",
+      query: { fieldSelector: `spec.nodeName=${fieldValue(node)}` },
+      view: (raw: Wire<V1Pod>) => ({ view: toPod(raw), applicant: toApplicant(raw) }),
+    }),
+
+  async eachTenant(visit) {
+    await client.list({
+      path: "/api/v1/pods",
+      query: { fieldSelector: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed" },
+      view: (raw: Wire<V1Pod>) => visit(toTenant(raw)),
+    });
+  },
+
+  async reachOf(namespace, claim) {
+    const get = <Raw>(at: string) => client.object<Wire<Raw>>({ method: "GET", path: at }, 404);
+    try {
+      const at = path`/api/v1/namespaces/${namespace}/persistentvolumeclaims/${claim}`;
+      const name = (await get<V1PersistentVolumeClaim>(at))?.spec?.volumeName;
+      const volume = name && (await get<V1PersistentVolume>(path`/api/v1/persistentvolumes/${name}`));
+      return volume ? toReach(volume) : "unbound";
+    } catch (error) {
+      if (hasStatus(error, 403)) return "forbidden";
+      throw error;
+    }
+  },
+});
