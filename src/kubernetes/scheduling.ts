@@ -7,11 +7,12 @@ import type {
 } from "@kubernetes/client-node";
 import { hasStatus } from "../base/errors.ts";
 import type { Applicant, Host, HostPort, NodeSelector, PodTerm, Scheduling, Tenant } from "../model/scheduling.ts";
-import { type Client, fieldValue, path, timeOf, type Wire } from "./client.ts";
+import { type Call, type Client, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import { instanceIdOf, MARKS_ANNOTATION } from "./nodes.ts";
 import { isSidecar, requestsOf, toResources } from "./pod-requests.ts";
 import { namesItsNode, toPod } from "./pods.ts";
 
+const RUNNING_SOMEWHERE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
 const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 /** Older volumes say where they are by these labels, and have no node affinity. */
 const TOPOLOGY_LABELS: Record<string, string> = {
@@ -110,12 +111,19 @@ export const createScheduling = (client: Client): Scheduling => ({
       view: (raw: Wire<V1Pod>) => ({ view: toPod(raw), applicant: toApplicant(raw) }),
     }),
 
+  // A list's view may be made twice, if its request is sent again. So a page is shown only once it is whole.
   async eachTenant(visit) {
-    await client.list({
-      path: "/api/v1/pods",
-      query: { fieldSelector: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed" },
-      view: (raw: Wire<V1Pod>) => visit(toTenant(raw)),
-    });
+    const shrink = (item: unknown): Tenant =>
+      "requests" in (item as object) ? (item as Tenant) : toTenant(item as Wire<V1Pod>);
+    let next: string | undefined;
+    do {
+      const query = { fieldSelector: RUNNING_SOMEWHERE, limit: "500", ...(next && { continue: next }) };
+      const call: Call = { method: "GET", path: "/api/v1/pods", query, shrink };
+      const page = await client.object<{ items?: unknown[] | null; metadata?: { continue?: string } }>(call);
+      if (!page?.metadata || page.items === undefined) throw new Error("the API server's answer is not a list");
+      for (const item of page.items ?? []) visit(shrink(item));
+      next = page.metadata.continue;
+    } while (next);
   },
 
   async reachOf(namespace, claim) {
