@@ -24,7 +24,9 @@ export interface Collection<Raw, View> {
   pageSize?: number;
 }
 
-const TIMEOUT_MS = 10 * SECOND;
+const READ_TIMEOUT_MS = 10 * SECOND;
+/** Admission webhooks may hang for 30 s each and then be ignored. The API server allows a write 34 s in all. */
+const WRITE_TIMEOUT_MS = 40 * SECOND;
 const PAGE_SIZE = 250;
 const MAX_PAUSE_SECONDS = 60;
 
@@ -88,7 +90,10 @@ export class Client {
     this.scope.assertOpen();
     let response: ApiResponse;
     try {
-      response = await this.transport.request({ timeoutMs: TIMEOUT_MS, ...call });
+      response = await this.transport.request({
+        timeoutMs: call.method === "GET" ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS,
+        ...call,
+      });
     } catch (cause) {
       throw new ClusterError(call, { cause });
     }
