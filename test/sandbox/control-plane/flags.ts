@@ -47,6 +47,8 @@ export const apiServerFlags = ({ minor, ports, file }: Layout) =>
     "service-account-issuer": "https://sandbox.invalid",
     "service-account-key-file": file("server.key"),
     "service-account-signing-key-file": file("server.key"),
+    // EKS has it on, to spread clients over its API servers. The highest that is allowed is 0.02.
+    "goaway-chance": process.env.SANDBOX_GOAWAY_CHANCE || 0,
     "service-cluster-ip-range": "172.20.0.0/16",
     // Both need controllers that do not run here.
     "disable-admission-plugins": "ServiceAccount,StorageObjectInUseProtection",
