@@ -9,6 +9,7 @@ import { drain } from "./cases/drain.ts";
 import { gate } from "./cases/gate.ts";
 import { large } from "./cases/large.ts";
 import { moves } from "./cases/moves.ts";
+import { plan } from "./cases/plan.ts";
 import { requests } from "./cases/requests.ts";
 import { sweep } from "./cases/sweep.ts";
 import { Report } from "./report.ts";
@@ -19,6 +20,7 @@ const CASES = {
   moves: [moves, "moves per pod in a roll-out, with and without the marks"],
   requests: [requests, "failed requests behind a load balancer during a scale-in"],
   large: [large, "one drain among 5,000 nodes, against 50"],
+  plan: [plan, "the function plans among 5,000 nodes and 150,000 made-up pods"],
   burst: [burst, "100 nodes at once, from events and from the sweep alone"],
   sweep: [sweep, "an idle sweep of up to 50 groups and 5,000 nodes"],
   cold: [cold, "bundle size, load time and memory"],

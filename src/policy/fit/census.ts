@@ -35,13 +35,10 @@ export const emptyLoad = (): Load => ({ requests: {}, hostPorts: [] });
 
 const ANY_LABELS = "";
 
-/** Labels of which a pod must have one to be covered. */
-function keysOf({ selector }: PodTerm): string[] {
-  const [label] = Object.entries(selector?.matchLabels ?? {});
-  if (label) return [label.join("=")];
-  const among = selector?.matchExpressions?.find(({ operator }) => operator === "In");
-  return among?.values?.map((value) => `${among.key}=${value}`) ?? [ANY_LABELS];
-}
+const keysOfPod = ({ labels }: Tenant): string[] => [
+  ANY_LABELS,
+  ...Object.keys(labels).map((key) => `${key}=${labels[key]}`),
+];
 
 /**
  * As much of a cluster's pods as bears on where some applicants can go. Each pod is counted and forgotten, so its size
@@ -52,7 +49,7 @@ export class Census {
   /** By node, and then by priority. */
   private readonly loads = new Map<string, Map<number, Load>>();
   private readonly daemons = new Map<string, Load>();
-  private readonly applicants: readonly Applicant[];
+  private readonly applicantsByLabel = new Map<string, Applicant[]>();
   /** By term. `null` for one that covers no applicant. */
   private readonly feuds = new Map<string, Feud | null>();
   private readonly bonds = new Map<string, Bond>();
@@ -63,7 +60,9 @@ export class Census {
 
   constructor(hosts: readonly Host[], applicants: readonly Applicant[]) {
     this.hosts = new Map(hosts.map((host) => [host.name, host]));
-    this.applicants = applicants;
+    for (const applicant of applicants) {
+      for (const key of keysOfPod(applicant)) getOrAdd(this.applicantsByLabel, key, () => []).push(applicant);
+    }
     for (const { antiAffinity, affinity } of applicants) {
       for (const term of antiAffinity) {
         getOrAdd(this.feuds, JSON.stringify(term), () => {
@@ -79,18 +78,18 @@ export class Census {
   }
 
   count(tenant: Tenant): void {
-    const { node, priority, labels, owner, antiAffinity } = tenant;
+    const { node, priority, owner, antiAffinity } = tenant;
     const byPriority = getOrAdd(this.loads, node, () => new Map<number, Load>());
     addTo(getOrAdd(byPriority, priority, emptyLoad), tenant);
     if (owner?.kind === "DaemonSet" || owner?.kind === "Node") addTo(getOrAdd(this.daemons, node, emptyLoad), tenant);
     for (const term of antiAffinity) {
       const feud = getOrAdd(this.feuds, JSON.stringify(term), () =>
-        this.applicants.some((applicant) => covers(term, applicant)) ? this.newFeud(term) : null,
+        this.coveredBy(term).length > 0 ? this.newFeud(term) : null,
       );
       if (feud) this.note(feud.carriers, term, tenant);
     }
     if (this.lookouts.size === 0) return;
-    for (const key of [ANY_LABELS, ...Object.entries(labels).map((label) => label.join("="))]) {
+    for (const key of keysOfPod(tenant)) {
       for (const lookout of this.lookouts.get(key) ?? []) lookout(tenant);
     }
   }
@@ -121,9 +120,26 @@ export class Census {
     return this.bonds.get(JSON.stringify(affinity)) ?? [];
   }
 
+  /** Labels of which a pod must have one to be covered: the rarest such. */
+  private keysOf({ selector }: PodTerm): string[] {
+    const labels = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => [`${key}=${value}`]);
+    const lists = (selector?.matchExpressions ?? [])
+      .filter(({ operator }) => operator === "In")
+      .map(({ key, values = [] }) => values.map((value) => `${key}=${value}`));
+    const spread = (keys: string[]) =>
+      keys.reduce((sum, key) => sum + (this.applicantsByLabel.get(key)?.length ?? 0), 0);
+    return [...labels, ...lists].sort((one, other) => spread(one) - spread(other))[0] ?? [ANY_LABELS];
+  }
+
+  private coveredBy(term: PodTerm): Applicant[] {
+    return this.keysOf(term).flatMap(
+      (key) => this.applicantsByLabel.get(key)?.filter((each) => covers(term, each)) ?? [],
+    );
+  }
+
   private newFeud(term: PodTerm): Feud {
     const feud: Feud = { term, carriers: new Map(), covered: new Map() };
-    for (const applicant of this.applicants.filter((each) => covers(term, each))) {
+    for (const applicant of this.coveredBy(term)) {
       this.spend();
       getOrAdd(this.feudsAgainst, applicant, () => []).push(feud);
     }
@@ -134,7 +150,7 @@ export class Census {
     const lookout = (tenant: Tenant): void => {
       if (terms.every((each) => covers(each, tenant))) this.note(found, term, tenant);
     };
-    for (const key of keysOf(term)) getOrAdd(this.lookouts, key, () => []).push(lookout);
+    for (const key of this.keysOf(term)) getOrAdd(this.lookouts, key, () => []).push(lookout);
     return found;
   }
 
