@@ -3,7 +3,7 @@ import { activeRefresh } from "../../sandbox/aws/groups.ts";
 import { isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { REPLACE_FIRST } from "../workloads.ts";
-import { DRAINER, instanceOf } from "../world.ts";
+import { DRAINER, instanceOf, PERSON } from "../world.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
 const INVARIANT = "1 (only what leaves is touched)";
@@ -69,10 +69,23 @@ export function onlyWhatLeavesIsTouched(truth: Truth) {
     } else if (!mayDrain(id)) violated(what, id);
   });
 
+  /**
+   * Only a machine that is stopped in the pool may: one that has begun to wake keeps its Node. No request is atomic
+   * with its proof, so one may land just after the machine was told to start, but never once its kubelet runs.
+   */
+  const mayLoseItsNode = (id: string, node) => {
+    const { state, hibernated, launchTime } = aws.machine(id);
+    const cordonedBy = truth.authors.get(node.metadata.uid).get("cordon");
+    if (hibernated || world.kubeletOf.get(id).alive || cordonedBy === PERSON.username) return false;
+    if (state === "stopped") return aws.stateOf(id)?.startsWith("Warmed:");
+    return state !== "stopping" && isFresh(launchTime) && isFresh(truth.stoppedGoingAt.get(id));
+  };
+
   byDrainer(KINDS.nodes, ({ type, object: node }) => {
     const id = instanceOf(node);
     const gone = ["shutting-down", "terminated"].includes(aws.machine(id).state);
-    if (type === "DELETED" && !(gone && world.belongsHere(id))) violated(`Node ${node.metadata.name} was deleted`, id);
+    if (type === "DELETED" && !((gone || mayLoseItsNode(id, node)) && world.belongsHere(id)))
+      violated(`Node ${node.metadata.name} was deleted`, id);
   });
 
   byDrainer(KINDS.pods, ({ object: pod }) => {
