@@ -87,8 +87,9 @@ export function createNodes(client: Client, follower: Follower): Cluster["nodes"
       );
       return raw && toNode(raw);
     },
-    async remove({ name, uid }) {
-      const body = { preconditions: { uid } };
+    async remove({ name, uid, version }) {
+      // A kubelet that starts takes the Node of its name over, UID and all. Only the version shows that.
+      const body = { preconditions: { uid, resourceVersion: version } };
       return !!(await client.object({ method: "DELETE", path: path`/api/v1/nodes/${name}`, body }, 404, 409));
     },
     async kubeletRenewedAt({ name }) {

@@ -5,6 +5,7 @@ import type { NodeView } from "../model/node.ts";
 import { markForRefresh } from "../rollout/node-marks.ts";
 import { marksOf } from "../state/marks.ts";
 import { taskFor } from "../transitions/tasks.ts";
+import { removeDeadNodes } from "../upkeep/dead-nodes.ts";
 import { removeStaleLeases } from "../upkeep/leases.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import { type Attempt, orFail, settleMarkedNodes } from "../upkeep/marked-nodes.ts";
@@ -31,7 +32,7 @@ export interface Actor {
   tend(group: Group, surroundings: Surroundings, attempt: Attempt): Promise<Unhealthy[]>;
   /** `notOurs` is missing where a pool could not be read, which may hold an instance that still waits. */
   tidy(
-    stored: Stored & { groups: Group[] },
+    stored: Stored & { groups: Group[]; allNodes: NodeView[] },
     notOurs: Promise<Set<string>> | undefined,
     attempt: Attempt,
   ): Promise<unknown>;
@@ -63,6 +64,7 @@ export const actorFor = (rt: Runtime): Actor => ({
   tidy: (stored, notOurs, attempt) =>
     Promise.all([
       attempt("marked nodes", () => settleMarkedNodes(rt, stored, attempt)),
+      removeDeadNodes(rt, stored.groups, stored.allNodes, attempt),
       notOurs && attempt("Leases", async () => removeStaleLeases(rt, { ...stored, notOurs: await notOurs })),
     ]),
 });

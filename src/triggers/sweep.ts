@@ -53,7 +53,7 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
     const [unhealthy] = await Promise.all([
       tendAll(rt, actor, groups, known, all, attempt),
       actor.tidy(
-        { ...known, nodes: [...known.nodes, ...others], groups },
+        { ...known, nodes: [...known.nodes, ...others], groups, allNodes: all ?? [] },
         pooled.every(Boolean) ? notOurs : undefined,
         attempt,
       ),

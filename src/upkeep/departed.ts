@@ -34,10 +34,10 @@ export async function settleDrained(rt: Runtime, { node, machine, instance, busy
   const staying = instance ? stateOf(instance).staying : !machine.group;
 
   // EC2 can be slow to know an instance, so "unknown" counts only once Auto Scaling has let go of it too.
-  if (isGone(machine) && !pooled && (machine.state === "terminated" || !instance)) {
+  if (machine.state === "terminated" || (isGone(machine) && !instance)) {
     const adopted = isReady(node) && node.bootId !== leaving.bootId;
     if (node.attachedVolumes > 0 && !adopted) await freeVolumes(rt, log, node, true);
-    if (await nodes.remove(node)) log.info("Removed the Node: its machine is gone");
+    if (await remove(rt, node)) log.info("Removed the Node: its machine is gone");
   } else if (machine.state === "stopped" && pooled === "stopped") {
     const onNode = node.attachedVolumes > 0 && !marksOf(node).outOfService ? await rt.cluster.pods.on(node.name) : [];
     if (onNode.some((pod) => pod.graceEndsAt && pod.claims.length > 0)) await freeVolumes(rt, log, node, false);
@@ -62,6 +62,13 @@ export async function unmarkStray(rt: Runtime, node: NodeView): Promise<void> {
     setAvoid({ refresh: undefined, rebalance: undefined, maintenance: undefined }),
   );
   if (left) await editNode(nodes, left, setProtected(undefined));
+}
+
+/** Controllers go on writing to a dead machine's Node. What they keep in the way, the next sweep removes. */
+async function remove({ cluster: { nodes } }: Runtime, node: NodeView): Promise<boolean> {
+  if (await nodes.remove(node)) return true;
+  const changed = await nodes.named(node.name);
+  return changed?.uid === node.uid && nodes.remove(changed);
 }
 
 async function freeVolumes(rt: Runtime, log: Log, node: NodeView, waitForThem: boolean): Promise<void> {

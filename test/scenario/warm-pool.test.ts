@@ -110,9 +110,12 @@ describe.concurrent("a reused instance", () => {
         });
         await world.reaches(instance, `Warmed:${state}`);
         await world.fn.idle();
-        await world.sweep();
-        expect((await world.node(instance)).metadata.uid).toBe(uid);
-        expect(await world.marks(instance)).toEqual(expect.arrayContaining(["cordon", "node-drainer/marks"]));
+        if (state === "Stopped") await world.sweepUntil("its Node is gone", async () => !(await world.node(instance)));
+        else {
+          await world.sweep();
+          expect((await world.node(instance)).metadata.uid).toBe(uid);
+          expect(await world.marks(instance)).toEqual(expect.arrayContaining(["cordon", "node-drainer/marks"]));
+        }
 
         world.scaleOut(GROUP);
         await world.reaches(instance, "Pending:Wait");
@@ -147,6 +150,7 @@ describe.concurrent("a reused instance", () => {
     const instance = await world.addNode();
     await world.cordonByHand(instance);
     await scaleIntoPool(world, instance);
+    await world.sweep();
     world.scaleOut(GROUP);
     await world.reaches(instance, "InService");
     await world.fn.idle();

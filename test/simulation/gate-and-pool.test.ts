@@ -1,6 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
+import { launchFromPool } from "../sandbox/aws/transitions.ts";
 import { lasted, startStory } from "./story.ts";
+import { PERSON } from "./world.ts";
 
 describe("the gate after a new root volume", () => {
   it.each([
@@ -51,6 +53,82 @@ describe("an instance that is terminated from the pool", () => {
     await story.until(() => story.drains()[1]?.endedAt);
     expect(story.drains()[1]).toMatchObject({ origin: "WarmPool", result: "CONTINUE" });
     expect(lasted(story.drains()[1])).toBeLessThan(5 * SECOND);
+    await story.finish();
+  });
+});
+
+describe("the Node of a machine that is stopped in the pool", () => {
+  it("is removed by the next sweep, and the machine comes back with a new one", async () => {
+    const { story, world, aws, id } = await pooled("Stopped");
+    await story.until(() => !world.nodeOf(id), 70 * SECOND);
+    aws.setDesired("group-1", 2);
+    await story.until(() => aws.stateOf(id) === "InService", 2 * MINUTE);
+    expect(world.nodeOf(id).spec.unschedulable).toBeUndefined();
+    await story.finish();
+  });
+
+  it("is removed also where the cordon is cluster-autoscaler's", async () => {
+    const { story, world, id } = await pooled("Stopped", { story: [{ at: 0, what: "autoscaler scales in" }] });
+    await story.until(() => !world.nodeOf(id), 70 * SECOND);
+  });
+
+  it("is removed also where it carries no mark of ours", async () => {
+    const { story, world, id } = await pooled("Stopped");
+    const metadata = { labels: { "node-drainer/instance": null }, annotations: { "node-drainer/marks": null } };
+    world.patchNode(PERSON, world.nodeOf(id), { metadata, spec: { unschedulable: null } });
+    await story.until(() => !world.nodeOf(id), 2 * MINUTE);
+  });
+
+  it("stays if the machine hibernates, until it is terminated", async () => {
+    const { story, world, aws, id } = await pooled("Hibernated");
+    await story.pass(10 * MINUTE);
+    expect(world.nodeOf(id)).toBeDefined();
+    aws.setWarmPool("group-1", { maxPrepared: 0 });
+    await story.until(() => !world.nodeOf(id), 3 * MINUTE);
+  });
+
+  it("stays if the machine begins to wake after the sweep has listed the pool", async () => {
+    const { story, world, aws, id } = await pooled("Stopped");
+    const { uid } = world.nodeOf(id).metadata;
+    const { gateway } = story.lambda;
+    const perform = gateway.perform.bind(gateway);
+    gateway.perform = (action, ...rest) => {
+      const answer = perform(action, ...rest);
+      if (action === "autoscaling:DescribeWarmPool" && aws.stateOf(id) === "Warmed:Stopped") {
+        aws.setDesired("group-1", 2);
+        launchFromPool(aws.account, aws.account.members.get(id));
+      }
+      return answer;
+    };
+    await story.until(() => aws.stateOf(id) === "InService");
+    expect(world.nodeOf(id).metadata.uid).toBe(uid);
+  });
+
+  it("stays if the request to delete it is held up until the kubelet is back", async () => {
+    const { story, world, aws, id } = await pooled("Stopped");
+    const { uid } = world.nodeOf(id).metadata;
+    const serve = world.cluster.serve;
+    let late: () => unknown;
+    world.cluster.serve = (request, user) => {
+      if (request.method !== "DELETE" || !request.path.startsWith("/api/v1/nodes/")) return serve(request, user);
+      late = () => serve(request, user);
+      return { ...serve({ ...request, method: "GET", body: undefined }, user) };
+    };
+    await story.until(() => late);
+    aws.setDesired("group-1", 2);
+    await story.until(() => world.kubeletOf.get(id).ready && world.kubeletOf.get(id).alive);
+    expect(late()).toMatchObject({ status: 409 });
+    expect(world.nodeOf(id).metadata.uid).toBe(uid);
+  });
+});
+
+describe("the Node of a machine that ends with no drain", () => {
+  it("is removed, though the cluster has no cloud controller", async () => {
+    const story = await startStory({ story: [] });
+    const [id] = story.instances;
+    story.world.aws.perform("ec2:TerminateInstances", { InstanceIds: [id] });
+    await story.until(() => !story.world.aws.stateOf(id));
+    await story.until(() => !story.world.nodeOf(id), 2 * MINUTE);
     await story.finish();
   });
 });

@@ -146,9 +146,21 @@ export const MUTATIONS: Mutation[] = [
     to: "mapLimited([],",
   },
   {
-    name: "a pooled instance's Node is removed",
+    name: "the Node of a machine that hibernates or runs in the pool is removed",
     file: "src/upkeep/departed.ts",
-    from: "isGone(machine) && !pooled &&",
-    to: "pooled ||",
+    from: 'if (machine.state === "terminated" ||',
+    to: 'if (pooled === "hibernated" || pooled === "running" || machine.state === "terminated" ||',
+  },
+  {
+    name: "a machine that has begun to wake loses its Node",
+    file: "src/upkeep/departed.ts",
+    from: 'if (machine.state === "terminated" ||',
+    to: 'if ((instance && stateOf(instance).launching) || machine.state === "terminated" ||',
+  },
+  {
+    name: "a stopped machine's Node is removed with a person's cordon",
+    file: "src/upkeep/dead-nodes.ts",
+    from: "!hasForeignCordon(node) &&",
+    to: "",
   },
 ];
