@@ -7,6 +7,7 @@ import { type Clock, SECOND, within } from "./base/clock.ts";
 import { messageOf } from "./base/errors.ts";
 import { Log, type Write } from "./base/log.ts";
 import { embeddedMetrics } from "./base/metrics.ts";
+import { Pace } from "./base/pace.ts";
 import { Scope } from "./base/scope.ts";
 import type { Settings } from "./config/settings.ts";
 import { check } from "./inspect/check.ts";
@@ -109,7 +110,8 @@ export async function invoke(payload: unknown, environment: Environment): Promis
   const returnsAt = endsAt + reserve * 0.8;
 
   const scope = new Scope(clock);
-  const aws = patiently(environment.aws, scope, random);
+  const pace = new Pace(clock, random);
+  const aws = patiently(environment.aws, scope, random, pace);
   const cluster = createCluster(environment.transport, scope);
   const log = new Log((line) => scope.closed || write(line), clock).with({ cluster: settings.clusterName, requestId });
   const notify = notifier(settings, aws, environment.postWebhook, log);
@@ -117,7 +119,7 @@ export async function invoke(payload: unknown, environment: Environment): Promis
   let holders = 0;
 
   const rt: Runtime = {
-    ...{ settings, clock, cluster, log, random, scope, endsAt },
+    ...{ settings, clock, cluster, log, random, scope, pace, endsAt },
     cloud: createCloud(aws, clock),
     measure: embeddedMetrics(write, clock, settings.clusterName),
     // Lambda gives a retried invocation the same request id.

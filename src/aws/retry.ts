@@ -1,12 +1,11 @@
 import { backoff, SECOND, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
+import { Pace } from "../base/pace.ts";
 import type { Scope } from "../base/scope.ts";
 import type { AwsAction, AwsApi } from "./api.ts";
 
 const PATIENCE_MS = 20 * SECOND;
-// Auto Scaling's bucket is shared by the whole account, so a sweep over many instances must not empty it.
-const AUTO_SCALING_BURST = 60;
-const AUTO_SCALING_SPACING_MS = 100;
+const PACED = /^(autoscaling|ec2)(?=:)/;
 
 export class AwsError extends Error {
   override name = "AwsError";
@@ -33,28 +32,31 @@ function mayRepeat(action: AwsAction, error: AwsError, failures: number): boolea
   return error.transient;
 }
 
-/** Paces and retries. The SDK's own retries miss `RateExceeded`, and would not run on the handed-in clock. */
-export function patiently(api: AwsApi, scope: Scope, random: () => number): AwsApi {
+/** Repeats what may be repeated. The SDK's own retries miss `RateExceeded`, and would not run on the handed-in clock. */
+export function patiently(
+  api: AwsApi,
+  scope: Scope,
+  random: () => number,
+  pace = new Pace(scope.clock, random),
+): AwsApi {
   const { clock } = scope;
-  let bucketEmptyAt = Number.NEGATIVE_INFINITY;
-  const pace = async (): Promise<void> => {
-    const now = clock.now();
-    bucketEmptyAt =
-      Math.max(bucketEmptyAt, now - AUTO_SCALING_BURST * AUTO_SCALING_SPACING_MS) + AUTO_SCALING_SPACING_MS;
-    if (bucketEmptyAt > now) await sleep(clock, bucketEmptyAt - now);
-  };
-
   return async (action, input) => {
+    const service = PACED.exec(action)?.[0];
+    const isHeartbeat = action === "autoscaling:RecordLifecycleActionHeartbeat";
+    if (service) await pace.turn(service);
     const giveUpAt = clock.now() + PATIENCE_MS;
     for (let failures = 1; ; failures++) {
-      if (action.startsWith("autoscaling:")) await pace();
       scope.assertOpen();
+      const sentAt = clock.now();
       try {
-        return await api(action, input);
+        const output = await api(action, input);
+        if (service) pace.answered(service, isHeartbeat);
+        return output;
       } catch (cause) {
         const error = new AwsError(action, cause);
         if (!mayRepeat(action, error, failures) || clock.now() >= giveUpAt) throw error;
-        await sleep(clock, Math.ceil(backoff(failures, 200, 3 * SECOND) * (0.5 + random())));
+        if (service && error.throttled) await pace.throttled(service, isHeartbeat, sentAt);
+        else await sleep(clock, Math.ceil(backoff(failures, 200, 3 * SECOND) * (0.5 + random())));
       }
     }
   };

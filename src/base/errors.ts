@@ -8,3 +8,7 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 /** Whether a server answered with one of these HTTP statuses. */
 export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
   error instanceof Error && "status" in error && statuses.includes(Number(error.status));
+
+/** Whether AWS turned a call away for the account's rate limit. */
+export const isThrottled = (error: unknown): boolean =>
+  error instanceof Error && "throttled" in error && error.throttled === true;

@@ -1,15 +1,19 @@
 import { MINUTE, sleep } from "../base/clock.ts";
+import { isThrottled, messageOf } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
 import { isOurHook } from "../config/settings.ts";
 import { carriesClusterTag, type Group } from "../model/group.ts";
-import { staggerFor } from "../policy/crowd.ts";
+import type { Machine } from "../model/machine.ts";
 import { Action, ourHooks } from "../worker/action.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
 import type { Actor } from "./actor.ts";
+import { joinCrowd, outlastThrottling } from "./crowd.ts";
 import type { HookEvent } from "./parse.ts";
 
 /** Describe can lag behind a new wait, and a heartbeat behind Describe. */
 const PROOF_RETRY_MS = [300, 700, 1500];
+/** By then several sweeps have had the chance to do better, as they share their reads. */
+const THROTTLED_AT_MOST_MS = 5 * MINUTE;
 
 /** The group, or why it is none of our business. */
 export async function readOurGroup(rt: Observer, name: string): Promise<Group | string> {
@@ -43,23 +47,27 @@ export async function onHook(rt: Observer, actor: Actor, event: HookEvent): Prom
   if (!isOurHook(rt.settings, hook))
     return ignore(`hook ${quote(hook)} is not ours: HOOK_NAMES is ${rt.settings.hookNames.join(",")}`);
 
-  // This changes nothing, so it starts now, to be there when the proof is.
-  const machine = rt.cloud.machines.one(instanceId).catch(() => undefined);
+  const startedAt = rt.clock.now();
+  const giveUpAt = Math.min(startedAt + THROTTLED_AT_MOST_MS, rt.endsAt);
+  const ask = <T>(work: () => Promise<T>): Promise<T> => outlastThrottling(rt, giveUpAt, work);
   const cordonDone = announceCordon(rt, instanceId);
-  const retries = time !== undefined && rt.clock.now() - time < MINUTE ? [...PROOF_RETRY_MS] : [];
+  const retries = time !== undefined && startedAt - time < MINUTE ? [...PROOF_RETRY_MS] : [];
   try {
-    for (let first = true; ; first = false) {
-      let group = await readOurGroup(rt, event.group);
-      if (typeof group === "string") return ignore(group);
-      const hold = first && time !== undefined ? staggerFor(group, instanceId, rt.clock.now() - time) : 0;
-      if (hold > 0) await sleep(rt.clock, hold);
-      if (!(await ourHooks(rt, group.name)).some((each) => each.name === hook && each.on === on)) {
-        return ignore(`group ${quote(group.name)} has no ${on} hook ${quote(hook)}`);
-      }
-      const listed = group.instances.some(({ id }) => id === instanceId);
-      if (!listed || (on === "terminate" && group.warmPool?.reuse)) group = await rt.cloud.groups.withPool(group);
+    for (let machine: Promise<Machine | undefined> | undefined; ; ) {
+      const named = await ask(() => readOurGroup(rt, event.group));
+      if (typeof named === "string") return ignore(named);
+      if (!machine && time !== undefined) await joinCrowd(rt, named, instanceId);
+      // This changes nothing, so it starts now, to be there when the proof is.
+      machine ??= rt.cloud.machines.one(instanceId).catch(() => undefined);
+      const hooks = (await ask(() => ourHooks(rt, named.name))).filter((each) => each.on === on);
+      if (!hooks.some(({ name }) => name === hook))
+        return ignore(`group ${quote(named.name)} has no ${on} hook ${quote(hook)}`);
+      rt.pace.keepAlive(Math.min(...hooks.map(({ heartbeatTimeout }) => heartbeatTimeout)));
+      const listed = named.instances.some(({ id }) => id === instanceId);
+      const pooled = !listed || (on === "terminate" && named.warmPool?.reuse);
+      const group = pooled ? await ask(() => rt.cloud.groups.withPool(named)) : named;
       const instance = group.instances.find(({ id }) => id === instanceId);
-      const action = instance && (await Action.prove(rt, group, instance, { on, hook, token }));
+      const action = instance && (await ask(() => Action.prove(rt, group, instance, { on, hook, token })));
       // Without a token, nothing ties the event's time and origin to the wait that is open.
       if (action)
         return await actor.work({
@@ -78,6 +86,11 @@ export async function onHook(rt: Observer, actor: Actor, event: HookEvent): Prom
       }
       await sleep(rt.clock, pause);
     }
+  } catch (error) {
+    if (!isThrottled(error)) throw error;
+    const reason = `the sweep carries on: ${messageOf(error)}`;
+    rt.log.warn(`Stopped (handed-over): ${reason}`, { instanceId, group: event.group, node: null });
+    return { outcome: "handed-over", reason, instanceId, group: event.group };
   } finally {
     cordonDone();
   }

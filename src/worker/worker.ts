@@ -5,6 +5,7 @@ import type { Group } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
+import { isCrowd, waitingIn } from "../policy/crowd.ts";
 import { isAvailable, isOverdue, Lock } from "../state/lock.ts";
 import { type WorkRecord, workRecordOf } from "../state/work-record.ts";
 import type { Action } from "./action.ts";
@@ -184,7 +185,8 @@ class Worker {
   private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
     const { endsAt, group, work, times } = this.job;
     const resumed = earlier && (await times.resume(earlier)) ? earlier : { v: 1 };
-    return { ...resumed, group: group.name, work, ...times.stored, holderUntil: iso(endsAt) };
+    const waiting = isCrowd(group) ? waitingIn(group).length : undefined;
+    return { ...resumed, group: group.name, work, waiting, ...times.stored, holderUntil: iso(endsAt) };
   }
 
   private async complete(verdict: Complete): Promise<Ending> {

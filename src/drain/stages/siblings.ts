@@ -4,7 +4,7 @@ import { messageOf } from "../../base/errors.ts";
 import type { Instance } from "../../model/group.ts";
 import { isHeld, type LeaseView } from "../../model/lease.ts";
 import { isOn } from "../../model/machine.ts";
-import { CROWD, leavingSiblings, MAX_STAGGER_MS } from "../../policy/crowd.ts";
+import { COUNT_AFTER_MS, isCrowd, leavingSiblings } from "../../policy/crowd.ts";
 import { editNode } from "../../state/edit-node.ts";
 import { cordonUnlessLeaving, marksOf, parseMarks } from "../../state/marks.ts";
 import { leaseNameFor } from "../../state/stored.ts";
@@ -13,9 +13,9 @@ import { findNode } from "../../worker/find-node.ts";
 import type { Needs } from "../../worker/job.ts";
 import type { Stage } from "../stage.ts";
 
-const MAX_WAIT_MS = MAX_STAGGER_MS + 12 * SECOND;
+const MAX_WAIT_MS = 35 * SECOND;
 
-type Sibling = Needs<"cloud" | "cluster" | "times" | "cordoning" | "newHolderName">;
+type Sibling = Needs<"cloud" | "cluster" | "times" | "cordoning" | "newHolderName" | "pace">;
 
 /**
  * Sees that every node that leaves together with this one is cordoned, so that no pod moves onto one of them.
@@ -75,9 +75,9 @@ async function cordonForThem(job: Sibling, others: Instance[]): Promise<void> {
   if (!lease) return released(job, name);
   try {
     // Their own invocations are left to it for as long as they make progress.
-    const patience = others.length < CROWD ? SECOND : 4 * SECOND;
-    for (let progressAt = clock.now(); missing.length > 0 && clock.now() < progressAt + patience; ) {
-      await sleep(clock, patience / 4);
+    const patience = (): number => (isCrowd(job.group) ? COUNT_AFTER_MS + 2 * SECOND : SECOND) + job.pace.lagMs;
+    for (let progressAt = clock.now(); missing.length > 0 && clock.now() < progressAt + patience(); ) {
+      await sleep(clock, job.pace.lagMs > 0 ? SECOND : SECOND / 4);
       const before = missing.length;
       missing = await uncordoned();
       if (missing.length < before) progressAt = clock.now();
