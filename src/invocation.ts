@@ -12,6 +12,7 @@ import { Scope } from "./base/scope.ts";
 import type { Settings } from "./config/settings.ts";
 import { check } from "./inspect/check.ts";
 import type { Inspection } from "./inspect/inspection.ts";
+import { pack } from "./inspect/packed.ts";
 import { plan } from "./inspect/plan.ts";
 import { status } from "./inspect/status.ts";
 import { findAutoscalers } from "./kubernetes/autoscaler.ts";
@@ -94,7 +95,7 @@ function handle(rt: Runtime, request: Request, inspection: () => Inspection): Pr
     case "status":
       return status(inspection(), request.group);
     case "plan":
-      return plan(inspection(), request);
+      return plan(inspection(), request).then((answer) => (request.packed ? pack(answer) : answer));
     case "unknown":
       rt.log.info(`Ignored: ${request.reason}`);
       return Promise.resolve({ outcome: "ignored", reason: request.reason, accepts: ACCEPTS });

@@ -1,6 +1,7 @@
 import type { OperatorCalls } from "../aws/operator.ts";
 import { InputError } from "../base/errors.ts";
 import { quote } from "../base/text.ts";
+import { unpack } from "../inspect/packed.ts";
 import type { Source } from "./session.ts";
 
 /** Asks the deployed function, through the same actions as the Lambda console. */
@@ -20,11 +21,11 @@ export function functionSource(calls: OperatorCalls, name: string, region: strin
     if (cluster && answer.cluster && answer.cluster !== cluster) {
       throw new InputError(`function ${quote(name)} serves cluster ${answer.cluster}, not ${cluster}`);
     }
-    return answer as Answer;
+    return unpack(answer) as Answer;
   }
   return {
     check: () => ask("check", "checked"),
     status: (group) => ask("status", "status", { group }),
-    plan: (target) => ask("plan", "planned", target),
+    plan: (target) => ask("plan", "planned", { ...target, packed: true }),
   };
 }

@@ -1,6 +1,5 @@
 import { iso, SECOND } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
-import { InputError } from "../base/errors.ts";
 import { Forecaster } from "../drain/forecast.ts";
 import { carriesClusterTag } from "../model/group.ts";
 import { isOn } from "../model/machine.ts";
@@ -10,6 +9,7 @@ import { ourHooks } from "../worker/action.ts";
 import type { NotFound, PlanAnswer, PlanVerdict } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
 import { isNotFound } from "./not-found.ts";
+import { tooLong } from "./packed.ts";
 import { type NodeForecast, withOutlook } from "./plan-outlook.ts";
 import { type Subject, subjectsOf } from "./plan-target.ts";
 
@@ -23,13 +23,14 @@ const verdictOn = ({ blocker }: PodPlan): PlanVerdict =>
 
 /** Lambda answers with 6 MB at most. The rest is for what the look ahead adds. */
 const MAX_FORECAST_BYTES = 4_500_000;
+/** The function holds several copies of it while it packs. */
+const MAX_PACKED_FORECAST_BYTES = 25_000_000;
 
-function answerScales(): (forecast: NodeForecast) => void {
+function answerScales({ packed }: PlanTarget): (forecast: NodeForecast) => void {
   let bytes = 0;
   return (forecast) => {
     bytes += JSON.stringify(forecast).length;
-    if (bytes <= MAX_FORECAST_BYTES) return;
-    throw new InputError("This plan is too long for Lambda to answer with. Name fewer nodes, or leave out --function.");
+    if (bytes > (packed ? MAX_PACKED_FORECAST_BYTES : MAX_FORECAST_BYTES)) throw tooLong();
   };
 }
 
@@ -40,7 +41,7 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
   const subjects = await subjectsOf(inspection, gaps, target);
   if (isNotFound(subjects)) return subjects;
   const forecaster = new Forecaster(inspection);
-  const weigh = inspection.askedBy === "function" ? answerScales() : () => {};
+  const weigh = inspection.askedBy === "function" ? answerScales(target) : () => {};
   const forecasts = await mapLimited(subjects, 5, async (subject) => {
     const forecast = await planNode(inspection, gaps, forecaster, subject);
     weigh(forecast);

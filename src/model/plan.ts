@@ -12,6 +12,8 @@ export type PlanTarget = {
   batch?: number | string;
   /** A new node like each of a batch is Ready before the batch goes, as in a roll-out. */
   replaced?: boolean;
+  /** The function answers with gzip, so that a large group's plan fits into Lambda's answer. */
+  packed?: boolean;
 };
 
 export const MAX_PLANNED_NAMES = 1000;

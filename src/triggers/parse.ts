@@ -101,6 +101,7 @@ const planAction = object({
     z.union([z.int(BATCH).check(z.gte(1, BATCH)), text(BATCH, /^([1-9]\d{0,5}|([1-9]\d?|100) ?%)$/)], BATCH),
   ),
   replaced: z.nullish(z.boolean("true or false")),
+  packed: z.nullish(z.boolean("true or false")),
 });
 
 const malformed = (field: string, be: string): InputError => new InputError(`Malformed event: ${field} must be ${be}`);

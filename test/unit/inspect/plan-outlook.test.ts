@@ -1,6 +1,10 @@
+import { createHash } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { planCommand } from "../../../src/cli/commands.ts";
+import { functionSource } from "../../../src/cli/function-source.ts";
+import { readSettings } from "../../../src/config/settings.ts";
 import { plan } from "../../../src/inspect/plan.ts";
+import { invoke } from "../../../src/invocation.ts";
 import { claimedVolume, deployment, mounting, statefulSet } from "../../sandbox/workloads.ts";
 import { aPlan, aSession } from "../cli/fakes.ts";
 import { FUNCTION, soundAccount } from "./account.ts";
@@ -97,6 +101,47 @@ it("keeps its forecast, and guesses nothing, when the other pods cannot be read"
   expect(fitsIn(answer)).toEqual([null, null]);
   expect(answer).toMatchObject({ verdict: "clear", darkWorkloads: null, errors: [expect.stringContaining("500")] });
 });
+
+it("brings the plan of a group of 25,000 pods through Lambda to the command", async () => {
+  const { aws, clock, cluster } = await soundAccount();
+  for (let count = 1; count < 250; count++) aws.seedInstance("workers");
+  await clock.run(5000);
+  const random = (text: string) => createHash("sha256").update(text).digest("hex");
+  const podsOn = (selector: string) =>
+    Array.from({ length: 100 }, (_, index) => {
+      const [uid, workload] = [random(selector + index), `service-${index}-${random(`${index}`).slice(0, 10)}`];
+      const ownerReferences = [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: workload, controller: true }];
+      return {
+        metadata: {
+          uid,
+          name: `${workload}-${uid.slice(0, 5)}`,
+          namespace: "shop-checkout-production",
+          ownerReferences,
+        },
+      };
+    });
+  const request = async (call) =>
+    call.path === "/api/v1/pods"
+      ? { status: 200, body: { metadata: {}, items: podsOn(call.query.fieldSelector) } }
+      : cluster.request(call);
+  const environment = {
+    ...{ settings: readSettings({ CLUSTER_NAME: "prod" }), clock, aws: aws.api("function"), transport: { request } },
+    ...{ write() {}, random: () => 0.5, remainingMs: 900_000, requestId: "request" },
+  };
+  aws.putFunction({ name: "drainer", invoke: (payload) => invoke(payload, environment) });
+  const calls = {
+    async invoke(FunctionName, payload) {
+      const { Payload } = await aws.perform("lambda:InvokeFunction", {
+        FunctionName,
+        Payload: JSON.stringify(payload),
+      });
+      return { answer: JSON.parse(Buffer.from(Payload).toString()) };
+    },
+  };
+  const answer = await clock.finish(functionSource(calls, "drainer", "eu-west-1").plan({ group: "workers" }));
+  expect(answer.nodes.flatMap(({ pods }) => pods)).toHaveLength(25_000);
+  expect(JSON.stringify(answer).length).toBeGreaterThan(6_300_000);
+}, 60_000);
 
 it("refuses a plan that Lambda could not answer with", async () => {
   const { cluster, machines, planOf } = await threeNodes();
