@@ -86,6 +86,10 @@ export interface RefreshStatus {
   statusReason: string | null;
   /** Ours, if the function stopped it. */
   stoppedBecause: string | null;
+  /** It asked that a stop take the group back. */
+  rollsBack: boolean;
+  /** While it waits at a checkpoint or bakes: about when that ends. */
+  soakingUntil: string | null;
 }
 
 export interface GroupStatus {
@@ -96,6 +100,10 @@ export interface GroupStatus {
   suspendedProcesses: string[];
   /** The template from which launches keep failing. */
   failingTemplate: string | null;
+  /** What it launches now, with numbered versions. */
+  templates: string[];
+  /** The versions of its launch templates that have failed a roll-out, of this group or another. */
+  failedVersions: Array<{ template: string; reason: string; at: string }>;
   /** What keeps a refresh from replacing only the outdated instances. */
   skipMatchingObstacle: string | null;
   refresh: RefreshStatus | null;

@@ -1,12 +1,14 @@
 import { iso } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
-import { type Group, skipMatchingObstacle } from "../model/group.ts";
+import { describeTemplate, type Group, skipMatchingObstacle } from "../model/group.ts";
 import { isInService, isRetained, isWaiting } from "../model/instance-state.ts";
 import type { LeaseView } from "../model/lease.ts";
 import { byInstance, type NodeView } from "../model/node.ts";
-import { isRollingBack, isRollingOut, type Refresh } from "../model/refresh.ts";
+import { isActive, type Refresh } from "../model/refresh.ts";
+import { soakEndOf } from "../rollout/canary.ts";
+import { failedVersionsOf } from "../rollout/failed-versions.ts";
 import { Aim } from "../rollout/outdated.ts";
-import { type GroupRecord, recordOfGroup } from "../state/group-record.ts";
+import { type GroupRecord, groupRecordOf, recordOfGroup } from "../state/group-record.ts";
 import { assessLiveness } from "../upkeep/liveness.ts";
 import { ourHooks } from "../worker/action.ts";
 import type { GroupStatus, NotFound, RefreshStatus, StatusAnswer } from "./answers.ts";
@@ -59,7 +61,17 @@ async function groupStatus(
     needsHooks ? gaps.read(`The hooks of ${name}`, ourHooks(inspection, name)) : undefined,
     nodes && gaps.read("EC2", assessLiveness(inspection, group, nodes, record)),
   ]);
-  const aim = await gaps.read(`The launch template of ${name}`, Aim.of(cloud, group, refresh));
+  const [aim, failedVersions, soakEnd] = await Promise.all([
+    gaps.read(`The launch template of ${name}`, Aim.of(cloud, group, refresh)),
+    gaps.read(`The earlier roll-outs of ${name}`, failedVersionsOf(cloud, group, refresh, record)),
+    refresh && gaps.read(`The soak of ${name}`, soakEndOf(cloud, group, refresh)),
+  ]);
+  const failedElsewhere = (leases ?? [])
+    .flatMap((lease) => (lease.kind === "group" ? (groupRecordOf(lease) ?? []) : []))
+    .flatMap((other) => (other.group === name ? [] : (other.failedVersions ?? [])))
+    .filter(({ template }) =>
+      group.templates.some((own) => template.startsWith(`launch template ${own.name} version `)),
+    );
 
   const instances = await mapLimited(group.instances, 10, async (instance) =>
     instanceStatus({
@@ -77,17 +89,29 @@ async function groupStatus(
     inService: serving.length,
     suspendedProcesses: group.suspendedProcesses,
     failingTemplate: record?.failedLaunches?.reported ? record.failedLaunches.template : null,
+    templates: aim?.templates.map(describeTemplate) ?? [],
+    failedVersions: [...(failedVersions ?? []), ...failedElsewhere].map(({ template, reason, at }) => ({
+      template,
+      reason,
+      at,
+    })),
     skipMatchingObstacle: skipMatchingObstacle(group) ?? null,
-    refresh: refresh ? refreshStatus(refresh, record) : null,
+    refresh: refresh ? refreshStatus(refresh, record, soakEnd) : null,
     instances,
   };
 }
 
-const refreshStatus = (refresh: Refresh, record: GroupRecord | undefined): RefreshStatus => ({
-  id: refresh.id,
-  status: refresh.status,
-  active: isRollingOut(refresh) || isRollingBack(refresh) || refresh.status === "Cancelling",
-  percentComplete: refresh.percentComplete ?? null,
-  statusReason: refresh.statusReason ?? null,
-  stoppedBecause: record?.stoppedRefresh?.id === refresh.id ? record.stoppedRefresh.reason : null,
-});
+function refreshStatus(refresh: Refresh, record: GroupRecord | undefined, soakEnd: number | undefined): RefreshStatus {
+  const stop = record?.stoppedRefresh?.id === refresh.id ? record.stoppedRefresh : undefined;
+  const second = stop?.rollbackStopped ? `; then the rollback was stopped: ${stop.rollbackStopped}` : "";
+  return {
+    id: refresh.id,
+    status: refresh.status,
+    active: isActive(refresh),
+    percentComplete: refresh.percentComplete ?? null,
+    statusReason: refresh.statusReason ?? refresh.rollback?.reason ?? null,
+    stoppedBecause: stop ? stop.reason + second : null,
+    rollsBack: refresh.autoRollback,
+    soakingUntil: soakEnd && !stop ? iso(soakEnd) : null,
+  };
+}

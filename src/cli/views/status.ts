@@ -70,9 +70,11 @@ function instanceTable(instances: readonly InstanceStatus[], width: number): Lin
   return indented(full).every((line) => line.map(textOf).join("").length <= width) ? full : drawn(true);
 }
 
-export function refreshText({ status, active, percentComplete, statusReason, stoppedBecause }: RefreshStatus): string {
+export function refreshText(refresh: RefreshStatus): string {
+  const { status, active, percentComplete, statusReason, stoppedBecause, soakingUntil } = refresh;
   const progress = status === "Successful" || percentComplete === null ? "" : ` at ${percentComplete}%`;
   if (stoppedBecause) return `${status}${progress}, stopped because ${stoppedBecause}`;
+  if (soakingUntil) return `${status}${progress}, soaking until about ${soakingUntil.replace(/\.\d+Z$/, "Z")}`;
   const telling = statusReason && (active || status !== "Successful");
   return `${status}${progress}${telling ? `: ${statusReason}` : ""}`;
 }
@@ -82,6 +84,11 @@ function groupLines(group: GroupStatus, now: number, width: number): Line[] {
   const facts: Span[][] = [];
   if (refresh) facts.push(["refresh:", styled(refresh.stoppedBecause ? "red" : undefined, refreshText(refresh))]);
   if (failingTemplate) facts.push(["launches:", styled("red", `those from ${failingTemplate} keep failing`)]);
+  // A function of the first release gives neither.
+  for (const { template, reason } of group.failedVersions ?? []) {
+    if (group.templates.includes(template))
+      facts.push(["version:", styled("red", `${template} failed a roll-out: ${reason}`)]);
+  }
   if (suspendedProcesses.length > 0) facts.push(["suspended:", styled("yellow", suspendedProcesses.join(", "))]);
   const [head = [], ...rows] = instanceTable(instances, width);
   const listed = instances.flatMap((instance, index) => [rows[index] ?? [], ...detailLines(instance, now)]);
