@@ -1,4 +1,8 @@
-import { AutoScalingClient, StartInstanceRefreshCommand } from "@aws-sdk/client-auto-scaling";
+import {
+  AutoScalingClient,
+  type DesiredConfiguration,
+  StartInstanceRefreshCommand,
+} from "@aws-sdk/client-auto-scaling";
 import { GetFunctionConfigurationCommand, InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
@@ -21,6 +25,11 @@ export interface RefreshPreferences {
   MaxHealthyPercentage: number;
   SkipMatching: boolean;
   InstanceWarmup?: number;
+  CheckpointPercentages?: number[];
+  CheckpointDelay?: number;
+  BakeTime?: number;
+  AlarmSpecification?: { Alarms: string[] };
+  AutoRollback?: boolean;
 }
 
 export type Invoked = { answer: unknown } | { failure: string };
@@ -29,18 +38,18 @@ const CALL_TIMEOUT_MS = 20 * SECOND;
 /** A plan may read a large cluster's pods for over four minutes. */
 const ANSWER_TIMEOUT_MS = 8 * MINUTE;
 
-const limitedTo = (ms: number) => ({ abortSignal: AbortSignal.timeout(ms) });
-const clientConfig = (account: Account) => {
+export const inTime = (ms = CALL_TIMEOUT_MS) => ({ abortSignal: AbortSignal.timeout(ms) });
+export const clientConfig = (account: Account) => {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   return { ...account, requestHandler: { connectionTimeout: 3 * SECOND } };
 };
 
 /** Turns the `expected` error into `undefined`, and names the call in any other. */
-const unless =
-  (expected: string, action: string) =>
+export const unless =
+  (expected: string | undefined, action: string) =>
   (error: unknown): undefined => {
     const { name } = error as Error;
-    if (name.startsWith(expected)) return undefined;
+    if (expected && name.startsWith(expected)) return undefined;
     throw new Error(`${action} failed: ${name}: ${messageOf(error)}`);
   };
 
@@ -60,7 +69,7 @@ export class OperatorCalls {
   /** `undefined` if there is no such function. The environment holds a secret. */
   async readFunction(FunctionName: string): Promise<FunctionConfiguration | undefined> {
     const raw = await this.lambda
-      .send(new GetFunctionConfigurationCommand({ FunctionName }), limitedTo(CALL_TIMEOUT_MS))
+      .send(new GetFunctionConfigurationCommand({ FunctionName }), inTime())
       .catch(unless("ResourceNotFound", "lambda:GetFunctionConfiguration"));
     if (!raw) return undefined;
     if (raw.Environment?.Error) throw new Error(`its environment is encrypted: ${raw.Environment.Error.ErrorCode}`);
@@ -71,7 +80,7 @@ export class OperatorCalls {
   /** `undefined` if there is no such function. */
   async invoke(FunctionName: string, payload: object): Promise<Invoked | undefined> {
     const raw = await this.lambda
-      .send(new InvokeCommand({ FunctionName, Payload: JSON.stringify(payload) }), limitedTo(ANSWER_TIMEOUT_MS))
+      .send(new InvokeCommand({ FunctionName, Payload: JSON.stringify(payload) }), inTime(ANSWER_TIMEOUT_MS))
       .catch(unless("ResourceNotFound", "lambda:InvokeFunction"));
     if (!raw) return undefined;
     const answer = JSON.parse(new TextDecoder().decode(raw.Payload) || "null");
@@ -79,9 +88,13 @@ export class OperatorCalls {
   }
 
   /** The refresh's id, or `undefined` if one is running already. */
-  async startRefresh(AutoScalingGroupName: string, Preferences: RefreshPreferences): Promise<string | undefined> {
+  async startRefresh(
+    AutoScalingGroupName: string,
+    Preferences: RefreshPreferences,
+    DesiredConfiguration?: DesiredConfiguration,
+  ): Promise<string | undefined> {
     const started = await this.scaling
-      .send(new StartInstanceRefreshCommand({ AutoScalingGroupName, Preferences }), limitedTo(CALL_TIMEOUT_MS))
+      .send(new StartInstanceRefreshCommand({ AutoScalingGroupName, Preferences, DesiredConfiguration }), inTime())
       .catch(unless("InstanceRefreshInProgress", "autoscaling:StartInstanceRefresh"));
     return started?.InstanceRefreshId;
   }

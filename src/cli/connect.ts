@@ -1,3 +1,4 @@
+import { GroupSetups } from "../aws/group-setups.ts";
 import { configuredRegion, OperatorCalls } from "../aws/operator.ts";
 import { InputError } from "../base/errors.ts";
 import { firstFew, quote } from "../base/text.ts";
@@ -18,7 +19,7 @@ export interface Whereabouts {
   context?: string;
 }
 
-type Connection = Pick<Session, "source" | "startRefresh"> & { settingsGuessed?: string };
+type Connection = Pick<Session, "source" | "startRefresh" | "setups"> & { settingsGuessed?: string };
 
 /** A context that is for the named cluster beats the current one, which is only where its owner last looked. */
 export function chooseContext(contexts: KubeContext[], name?: string, cluster?: string): KubeContext | undefined {
@@ -80,8 +81,8 @@ export async function connect(where: Whereabouts, env: NodeJS.ProcessEnv): Promi
 
   const account = { region, profile };
   const calls = new OperatorCalls(account);
-  const startRefresh = calls.startRefresh.bind(calls);
-  if (where.function) return { startRefresh, source: functionSource(calls, where.function, region, cluster.name) };
+  const own = { startRefresh: calls.startRefresh.bind(calls), setups: new GroupSetups(account) };
+  if (where.function) return { ...own, source: functionSource(calls, where.function, region, cluster.name) };
   const source = await operatorSource(calls, { clusterName, account, context, env });
-  return { startRefresh, source, settingsGuessed: source.deployed.unreadable ?? source.deployed.badSettings };
+  return { ...own, source, settingsGuessed: source.deployed.unreadable ?? source.deployed.badSettings };
 }

@@ -60,8 +60,10 @@ export const HELP = {
       "node-drainer roll workers",
       "node-drainer roll system workers --batch 25% --yes",
       "node-drainer roll workers --all --batch 3",
+      "node-drainer roll workers --to 7 --canary 1 --soak 10m --alarm api-errors --rollback",
+      "node-drainer roll --all-groups --to latest --dry-run",
     ),
     exitCodes("every group is rolled or up to date", "refused, declined, or the refresh was stopped or failed"),
-    "\nThe refresh goes on in AWS if you leave. Run the command again to attach to it.",
+    "\nThe refresh goes on in AWS if you leave. Run the command again to attach to it, and to go on with the other groups.",
   ],
 };

@@ -25,7 +25,7 @@ async function confirm(question: string): Promise<boolean> {
   return /^y(es)?$/i.test(answer?.trim() ?? "");
 }
 
-process.on("SIGINT", interrupted).on("SIGTERM", interrupted);
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, interrupted);
 process.on("uncaughtException", (error) => {
   stderr.write(`error: ${printable(messageOf(error))}\n`);
   leave(EXIT.unanswered);

@@ -7,6 +7,7 @@ import { checkCommand, planCommand, statusCommand, watchCommand } from "./comman
 import type { Whereabouts } from "./connect.ts";
 import { HELP } from "./help.ts";
 import { type Batch, parseBatch } from "./roll/batch.ts";
+import { addAlarm, parseCanary, parseSoak, parseVersion } from "./roll/options.ts";
 import { rollCommand } from "./roll/roll.ts";
 import type { Session } from "./session.ts";
 
@@ -33,13 +34,15 @@ function interval(typed: string): number {
   return ms;
 }
 
-function batch(typed: string): Batch {
-  try {
-    return parseBatch(typed);
-  } catch (error) {
-    throw new InvalidArgumentError(messageOf(error));
-  }
-}
+const parsedBy =
+  <T>(parse: (typed: string, earlier?: T) => T) =>
+  (typed: string, earlier?: T): T => {
+    try {
+      return parse(typed, earlier);
+    } catch (error) {
+      throw new InvalidArgumentError(messageOf(error));
+    }
+  };
 
 const intervalOption = (): Option =>
   new Option("--interval <duration>", "the pause between looks").argParser(interval).default(INTERVAL_MS, "2s");
@@ -83,7 +86,11 @@ export function defineCommands(program: Command, execute: Execute): Command {
 
   command("plan", "What a drain would do, pod by pod, and whether the pods fit elsewhere. Changes nothing.")
     .argument("<targets...>", "nodes or instance ids that go together, or one Auto Scaling group", names)
-    .option("--batch <size>", "how many go together: a number or a percentage (default: one of a group)", batch)
+    .option(
+      "--batch <size>",
+      "how many go together: a number or a percentage (default: one of a group)",
+      parsedBy(parseBatch),
+    )
     .option("--replaced", "assume that a new node like each one is Ready first, as in a roll-out")
     .option("--strict", "fail if a pod does not fit, or a workload would have no Ready pod")
     .action((targets: string[], { batch, replaced, strict }: { batch?: Batch; replaced?: true; strict?: true }) => {
@@ -92,18 +99,43 @@ export function defineCommands(program: Command, execute: Execute): Command {
     });
 
   command("roll", "Replace the outdated instances, launching before terminating.")
-    .argument("<groups...>", "Auto Scaling groups, rolled in this order", names)
+    .argument("[groups...]", "Auto Scaling groups, rolled in this order", names)
+    .option("--all-groups", "roll every worker group of the cluster")
+    .option("--parallel", "start the groups all at once")
+    .option(
+      "--to <version>",
+      "the launch template version, which the group keeps only on success",
+      parsedBy(parseVersion),
+    )
     .option("--all", "replace every instance, outdated or not")
     .addOption(
       new Option("--batch <size>", "how many at a time: a number or a percentage")
-        .argParser(batch)
+        .argParser(parsedBy(parseBatch))
         .default({ instances: 1 }, "1"),
     )
+    .option("--canary <count>", "replace this many first, and let them soak", parsedBy(parseCanary))
+    .option("--soak <duration>", "how long the canaries must stay well (default: 10m)", parsedBy(parseSoak))
+    .option("--alarm <name>", "stop on this CloudWatch alarm; may be repeated", parsedBy(addAlarm))
+    .option("--rollback", "take the group back on any stop; needs --to")
+    .option("--retry", "roll a version that has failed a roll-out")
+    .option("--dry-run", "stop after the preflight")
     .option("--force", "start although check or plan speaks against it")
     .option("-y, --yes", "do not ask before starting")
     .addOption(intervalOption())
-    .action((groups: string[], { all = false, force = false, yes = false, batch, interval: intervalMs }) =>
-      run((session) => rollCommand(session, groups, { all, force, yes, batch, intervalMs })),
-    );
+    .action((groups: string[], given, self: Command) => {
+      const {
+        all = false,
+        force = false,
+        yes = false,
+        interval: intervalMs,
+        soak: soakMs,
+        alarm: alarms,
+        ...rest
+      } = given;
+      if (groups.length === 0 && !given.allGroups)
+        self.error("error: missing required argument 'groups', or --all-groups");
+      if (groups.length > 0 && given.allGroups) self.error("error: give either groups or --all-groups");
+      return run((session) => rollCommand(session, groups, { ...rest, all, force, yes, intervalMs, soakMs, alarms }));
+    });
   return program;
 }

@@ -1,3 +1,4 @@
+import type { DesiredConfiguration, GroupSetups } from "../aws/group-setups.ts";
 import type { RefreshPreferences } from "../aws/operator.ts";
 import type { Clock } from "../base/clock.ts";
 import type { CheckAnswer, NotFound, PlanAnswer, StatusAnswer } from "../inspect/answers.ts";
@@ -15,7 +16,13 @@ export interface Source {
 export interface Session {
   source: Source;
   /** Always with the operator's rights. `undefined` if a refresh is running already. */
-  startRefresh(group: string, preferences: RefreshPreferences): Promise<string | undefined>;
+  startRefresh(
+    group: string,
+    preferences: RefreshPreferences,
+    desired?: DesiredConfiguration,
+  ): Promise<string | undefined>;
+  /** With the operator's rights too. */
+  setups: Pick<GroupSetups, "of" | "version" | "healthCheckSeconds">;
   clock: Clock;
   out: Terminal;
   err: Terminal;
@@ -24,6 +31,6 @@ export interface Session {
   where: string[];
   /** Missing where nobody is there to answer. */
   confirm?(question: string): Promise<boolean>;
-  /** Sets what to do on Ctrl-C, before the process ends. */
+  /** Sets what to do on Ctrl-C, SIGTERM or SIGHUP, before the process ends. */
   onInterrupt(farewell: () => void): void;
 }

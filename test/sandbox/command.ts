@@ -44,7 +44,7 @@ export class Operator {
       stdout: "",
       stderr: "",
       type: (keys: string) => child.stdin.write(keys),
-      interrupt: () => child.kill("SIGINT"),
+      interrupt: (signal: NodeJS.Signals = "SIGINT") => child.kill(signal),
       done: once(child, "close").then(([code]) => ({ code, stdout: running.stdout, stderr: running.stderr })),
     };
     for (const stream of ["stdout", "stderr"]) {

@@ -7,7 +7,7 @@ import { startSandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/until.ts";
 import { budget, deployment, pod } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";
-import { GROUP } from "./support/world.ts";
+import { GROUP, isReadyPod } from "./support/world.ts";
 
 const ROLL = `roll ${GROUP} --interval 0.3s`;
 const hasScript = /util-linux/.test(spawnSync("script", ["--version"], { encoding: "utf8" }).stdout);
@@ -96,6 +96,92 @@ describe.concurrent("roll", () => {
       expect(await world.node(kept)).toBeUndefined();
     },
   );
+
+  scenario(
+    "stops at a canary that fails, takes the group back, and refuses to try it again",
+    { settings: { READY_TIMEOUT: "20s" } },
+    async (world) => {
+      world.addGroup({ name: GROUP, instanceTypes: ["m7g.large", "m7a.large"] });
+      const old = await world.addNodes(GROUP, 2);
+      await world.deploy(deployment("web", { prefer: old[0].node }));
+      world.aws.newTemplateVersion(GROUP, { use: false });
+      world.aws.setAlarm("errors", "OK");
+      const operator = new Operator(world);
+      const command = `${ROLL} --to latest --canary 1 --soak 10m --alarm errors --rollback --yes`;
+
+      const rolling = await operator.start(command);
+      await until("it soaks", () => /soaking until about/.test(rolling.stdout) || rolling.stdout.includes("Could not"));
+      expect((await operator.run("status")).stdout).toMatch(/InProgress at 50%, soaking until about/);
+      world.kubelets.setReady(world.runs("web").at(-1), false);
+      await until("the cluster shows it", async () => !(await world.pods("web")).some(isReadyPod));
+      world.skipAhead(25_000);
+      await world.upkeep();
+      expect(await rolling.done).toMatchObject({
+        code: 1,
+        stdout: expect.stringMatching(/stopped: a canary failed: pod web-.*is rolled back/s),
+      });
+      expect(world.aws.instancesOf(GROUP).map(({ templateVersion }) => templateVersion)).toEqual([1, 1]);
+      expect(world.aws.stateOf(old[1].id)).toBe("InService");
+
+      const [again, asked] = await Promise.all([
+        operator.run(`${command} --force --function node-drainer-sandbox`),
+        operator.run(`${command} --retry --dry-run`),
+      ]);
+      expect(again).toMatchObject({
+        code: 1,
+        stdout: expect.stringMatching(/version 2 failed a roll-out.*a canary failed/),
+      });
+      expect([asked.code, world.aws.group(GROUP).refreshes.length]).toEqual([0, 1]);
+    },
+  );
+
+  scenario("says on SIGHUP which groups will not start, and the same command carries on", async (world) => {
+    for (const [name, spec] of Object.entries({
+      a: {},
+      b: { weights: { "m7g.2xlarge": 8 } },
+      c: {},
+    })) {
+      world.addGroup({ name, ...spec });
+      await world.addNodes(name, name === "b" ? 2 : 1);
+      world.aws.newTemplateVersion(name, { use: false });
+    }
+    const operator = new Operator(world);
+    world.bootstrap = ({ group }) => (group === "a" ? { readyMs: Infinity } : {});
+    const command = "roll --all-groups --to 2 --batch 8 --yes --interval 0.3s";
+
+    const first = await operator.start(command);
+    await until("it has started", () => first.stdout.includes("Started instance refresh"));
+    expect(first.stdout).toContain("Group b: 2 of 2 instances to replace, 2 instances at a time");
+    first.interrupt("SIGHUP");
+    expect(await first.done).toMatchObject({
+      code: 130,
+      stdout: expect.stringContaining("nothing will start them: b, c\n"),
+    });
+
+    const second = await operator.start(`${command} --parallel`);
+    await until("the others are rolled", () => second.stdout.match(/Group [bc] is rolled/g)?.length === 2);
+    await world.instance(world.aws.instancesOf("a", "Pending:Wait")[0].id).kubelet.setReady(true);
+    expect((await second.done).code).toBe(0);
+    const saved = (name: string) => [world.aws.group(name).templateVersion, world.aws.group(name).refreshes.length];
+    expect(["a", "b", "c"].map(saved)).toEqual(Array(3).fill(["2", 1]));
+  });
+
+  scenario("reads what Auto Scaling cannot do from the group and its template", async (world) => {
+    world.addGroup({ name: GROUP, ssmImage: true, targetGroupArns: [world.aws.addTargetGroup({ name: "web" })] });
+    await world.addNodes(GROUP, 1);
+    world.aws.newTemplateVersion(GROUP, { ssmImage: true });
+    const operator = new Operator(world);
+    const [plain, all, missing, alarm] = await Promise.all(
+      ["--yes", "--all --dry-run", "--to 9", "--all --yes --alarm typo"].map((options) =>
+        operator.run(`${ROLL} ${options}`),
+      ),
+    );
+    expect(plain).toMatchObject({ code: 1, stdout: expect.stringMatching(/image from Systems Manager.*Use --all/s) });
+    expect(all).toMatchObject({ code: 0, stdout: expect.stringMatching(/warm-up: +5m30s/) });
+    expect(missing).toMatchObject({ code: 2, stderr: expect.stringContaining("has no version 9") });
+    expect(alarm.stdout).toMatch(/typo.*Each --alarm must exist/s);
+    expect(world.aws.refreshOf(GROUP)).toBeUndefined();
+  });
 
   it.skipIf(!hasScript)("asks first on a terminal, and draws its progress there", async ({ onTestFinished }) => {
     const cluster = await startMemoryPlane();

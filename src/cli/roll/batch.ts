@@ -3,6 +3,12 @@ import { count } from "../../base/text.ts";
 
 export type Batch = { instances: number } | { percent: number };
 
+/** Auto Scaling's percentages count capacity units, of which one instance may be many. */
+export interface Capacity {
+  desired: number;
+  lightestWeight: number;
+}
+
 export function parseBatch(typed: string): Batch {
   const [, digits, percent] = /^\s*(\d{1,6})\s*(%?)\s*$/.exec(typed) ?? [];
   const amount = Number(digits);
@@ -12,18 +18,34 @@ export function parseBatch(typed: string): Batch {
   return percent ? { percent: amount } : { instances: amount };
 }
 
-const instancesAt = (percent: number, desired: number): number => Math.floor((desired * percent) / 100);
-
 /**
- * How far above its desired capacity the group may go. Auto Scaling takes whole percentages, so a large group gets
- * the nearest one that does not exceed the number. With no room at all it launches first, one at a time.
+ * How far above its desired capacity the group may go. Auto Scaling takes whole percentages and does not say how it
+ * rounds, so this is the highest that cannot exceed the number. With no room at all it launches first, one at a time.
  */
-export function surgePercent(batch: Batch, desired: number): number {
+export function surgePercent(batch: Batch, { desired, lightestWeight }: Capacity): number {
   if ("percent" in batch) return batch.percent;
   if (batch.instances === 1 || desired === 0) return 0;
-  const enough = Math.min(100, Math.ceil((100 * batch.instances) / desired));
-  return instancesAt(enough, desired) > batch.instances ? enough - 1 : enough;
+  return Math.min(100, Math.floor((100 * batch.instances * lightestWeight) / desired));
 }
 
-export const describeBatch = (batch: Batch, desired: number): string =>
-  `${count(Math.max(1, instancesAt(surgePercent(batch, desired), desired)), "instance")} at a time`;
+/** In instances, whichever way Auto Scaling rounds. */
+export function batchSizes(batch: Batch, capacity: Capacity): { fewest: number; most: number } {
+  const units = (capacity.desired * surgePercent(batch, capacity)) / 100;
+  const rounded = (round: (units: number) => number) => Math.max(1, Math.floor(round(units) / capacity.lightestWeight));
+  return { fewest: rounded(Math.floor), most: rounded(Math.ceil) };
+}
+
+export function describeBatch(batch: Batch, capacity: Capacity): string {
+  const { fewest, most } = batchSizes(batch, capacity);
+  return `${fewest < most ? `${fewest} or ` : ""}${count(most, "instance")} at a time`;
+}
+
+/**
+ * The lowest checkpoint that takes `canaries` of the `replacing` instances to reach, and how many it really takes:
+ * of more than a hundred, one percent is more than one.
+ */
+export function checkpointFor(canaries: number, replacing: number): { percent: number; instances: number } {
+  if (canaries >= replacing) return { percent: 100, instances: replacing };
+  const percent = Math.min(99, Math.floor((100 * (canaries - 1)) / replacing) + 1);
+  return { percent, instances: Math.ceil((replacing * percent) / 100) };
+}

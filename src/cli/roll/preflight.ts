@@ -1,93 +1,89 @@
-import { firstFew } from "../../base/text.ts";
-import type { CheckAnswer, Finding, GroupStatus, InstanceStatus, PlanAnswer } from "../../inspect/answers.ts";
-import { shell } from "../../inspect/shell.ts";
-import { nameOf } from "../../model/pod.ts";
+import { count } from "../../base/text.ts";
+import { formatDuration } from "../../config/duration.ts";
+import type { CheckAnswer } from "../../inspect/answers.ts";
+import { found } from "../exit.ts";
+import type { Session } from "../session.ts";
+import { indented, type Line, styled, table } from "../text.ts";
+import { findingLines } from "../views/check.ts";
+import { batchSizes, checkpointFor, describeBatch } from "./batch.ts";
+import { type Cause, weighFindings, weighHistory, weighInstances, weighPlan, weighSetup } from "./causes.ts";
+import { canaryOf, type RollOptions } from "./options.ts";
+import { type Proposal, rollbackObstacle } from "./proposal.ts";
 
-/** A reason not to start. */
-export interface Cause {
-  group: string | null;
-  reason: string;
-  fix: string | null;
+const MAX_REMARKS = 15;
+
+export interface Preflight {
+  /** What speaks against starting. */
+  causes: Cause[];
+  /** Those of them that `--retry` overrides, and `--force` does not. */
+  failedBefore: Cause[];
+  warnings: Array<{ group: string | null; message: string }>;
 }
 
-const GOING_ANYWAY = ["draining", "terminating", "retained"];
-/** Only warnings to `check`, but under them a roll-out could replace nodes without draining them. */
-const NO_DRAIN: Array<Finding["check"]> = ["function", "dry-run", "terminate-hook"];
-
-/** An instance that cannot be judged may be outdated: Auto Scaling decides. */
-export const toReplace = ({ instances }: GroupStatus, all: boolean): InstanceStatus[] =>
-  instances.filter(({ state, outdated }) => !GOING_ANYWAY.includes(state) && (all || outdated !== false));
-
-/** Of the findings that concern these groups: those that forbid a roll-out, and the other warnings. */
-export function weighFindings({ findings }: CheckAnswer, groups: string[]): { causes: Cause[]; warnings: Finding[] } {
-  const about = findings.filter(({ group }) => group === null || groups.includes(group));
-  const relevant = about.filter(({ level }) => level !== "ok");
-  const noWorkers = about
-    .filter(({ check }) => check === "no-workers")
-    .map((finding) => ({ ...finding, fix: "Replace its instances with kops rolling-update." }));
-  const forbids = ({ level, check }: Finding): boolean => level === "error" || NO_DRAIN.includes(check);
-  return {
-    causes: [...relevant.filter(forbids), ...noWorkers].map(({ group, message, fix }) => ({
-      group,
-      reason: message,
-      fix,
-    })),
-    warnings: relevant.filter((finding) => !forbids(finding)),
+/** Says what would happen, and returns what speaks against it. */
+export async function preflight(
+  { source, out }: Session,
+  checked: CheckAnswer,
+  proposals: readonly Proposal[],
+  options: RollOptions,
+): Promise<Preflight> {
+  const names = proposals.map(({ group }) => group.name);
+  const findings = weighFindings(checked, names);
+  out.print(...findingLines(checked.cluster, findings.warnings));
+  const result: Preflight = {
+    causes: findings.causes,
+    failedBefore: [],
+    warnings: findings.warnings.map(({ group, message }) => ({ group, message })),
   };
-}
-
-export function weighSkipping({ name, skipMatchingObstacle }: GroupStatus, all: boolean): Cause[] {
-  if (all || !skipMatchingObstacle) return [];
-  const reason = `Auto Scaling cannot replace only the outdated instances of a group with ${skipMatchingObstacle}`;
-  return [{ group: name, reason, fix: "Use --all, which replaces every instance." }];
-}
-
-/** A refresh waits an hour for such instances, and then fails. */
-export function weighInstances(group: string, going: readonly InstanceStatus[]): Cause[] {
-  const cause = (held: InstanceStatus[], how: string, fix: (ids: string[]) => string): Cause[] => {
-    const ids = held.map(({ instanceId }) => instanceId);
-    return ids.length > 0
-      ? [{ group, reason: `a refresh cannot replace what is ${how}: ${firstFew(ids, 5)}`, fix: fix(ids) }]
-      : [];
-  };
-  return [
-    ...cause(
-      going.filter(({ protectedFromScaleIn, state }) => protectedFromScaleIn && state !== "warm"),
-      "protected from scale-in",
-      (ids) =>
-        shell`aws autoscaling set-instance-protection --auto-scaling-group-name ${group} --no-protected-from-scale-in --instance-ids ${ids}`,
-    ),
-    ...cause(
-      going.filter(({ state }) => state === "standby"),
-      "on standby",
-      (ids) => shell`aws autoscaling exit-standby --auto-scaling-group-name ${group} --instance-ids ${ids}`,
-    ),
-  ];
-}
-
-/** Judges only the nodes that would be replaced. */
-export function weighPlan(plan: PlanAnswer, group: string, going: readonly InstanceStatus[]) {
-  const ids = new Set<string | null>(going.map(({ instanceId }) => instanceId));
-  const nodes = plan.nodes.filter(({ instanceId }) => ids.has(instanceId));
-  const pods = nodes.flatMap(({ node, pods }) => pods.map((pod) => ({ node, pod, name: nameOf(pod) })));
-  const causes = pods.flatMap(({ node, pod: { blocker }, name }): Cause[] => {
-    if (blocker?.kind !== "never") return [];
-    const reason = `the drain of ${node} could never finish, because of pod ${name}: ${blocker.reason}`;
-    return [
-      {
-        group,
-        reason,
-        fix: "Relax the budget or add a replica. A Deployment with one replica can opt in to node-drainer/replace-first.",
-      },
+  for (const proposal of proposals) {
+    const { group, going, capacity, gaps } = proposal;
+    const { name, instances } = group;
+    const batch = batchSizes(options.batch, capacity).most;
+    const plan = weighPlan(found(await source.plan({ group: name, batch, replaced: true })), name, going);
+    const history = weighHistory(proposal, options);
+    result.failedBefore.push(...history.causes);
+    result.causes.push(
+      ...history.causes,
+      ...weighSetup(proposal, options),
+      ...weighInstances(name, going),
+      ...plan.causes,
+    );
+    const remarks = [...history.remarks, ...gaps, ...plan.remarks];
+    result.warnings.push(...remarks.map((message) => ({ group: name, message })));
+    const hidden = remarks.length - MAX_REMARKS;
+    const shown = [
+      ...remarks.slice(0, MAX_REMARKS),
+      ...(hidden > 0 ? [`and ${hidden} more: see node-drainer plan`] : []),
     ];
-  });
-  if (nodes.some(({ verdict }) => verdict === "unknown")) {
-    causes.push({ group, reason: `what a drain would do is not known: ${plan.errors[0]}`, fix: null });
+    const what = `${going.length} of ${count(instances.length, "instance")} to replace`;
+    const pace = describeBatch(options.batch, capacity);
+    out.print(
+      [styled("bold", `Group ${name}`), `: ${what}, ${pace}, ${count(plan.moving, "pod")} to move`],
+      ...indented([...table(termsOf(proposal, options)), ...shown.map((remark) => [styled("yellow", remark)])]),
+    );
   }
-  const remarks = pods.flatMap(({ pod: { blocker, losses, action, reason }, name }) => [
-    ...(blocker?.kind === "now" ? [`${name} must wait: ${blocker.reason}`] : []),
-    ...(action === "defer" ? [`${name} ${reason}`] : []),
-    ...losses.map((loss) => `${name} ${loss.reason}`),
+  return result;
+}
+
+function termsOf(proposal: Proposal, options: RollOptions): string[][] {
+  const { target, setup, going, warmUpSeconds } = proposal;
+  const canary = going.length > 0 ? canaryOf(options) : undefined;
+  const first = canary && checkpointFor(canary.instances, going.length).instances;
+  const rollsBack = options.rollback && !rollbackObstacle(proposal);
+  const terms = {
+    "to:": target && `${target.templates[0]}${target.saved ? "" : ", which the group keeps only on success"}`,
+    "canary:": canary && `${count(first ?? 0, "instance")} first, then a soak of ${formatDuration(canary.soakMs)}`,
+    "alarms:": options.alarms?.join(", "),
+    "warm-up:": warmUpSeconds && `${formatDuration(warmUpSeconds * 1000)}, for the load balancer's health checks`,
+    "if stopped:": rollsBack && `back to version ${setup?.templates[0]?.version}`,
+  };
+  return Object.entries(terms).flatMap(([title, text]) => (text ? [[title, text]] : []));
+}
+
+export function causeLines(causes: readonly Cause[], title: Line): Line[] {
+  const rows = causes.flatMap(({ group, reason, fix }) => [
+    [`${group ?? "cluster"}:`, reason],
+    ...(fix ? [[styled("dim", "fix:"), styled("cyan", fix)]] : []),
   ]);
-  return { causes, remarks, moving: pods.filter(({ pod }) => pod.action !== "leave").length };
+  return [[], title, ...indented(table(rows))];
 }

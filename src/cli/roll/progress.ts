@@ -11,9 +11,11 @@ export class Progress {
   private states: Map<string, string> | undefined;
   private readonly said = new Map<string, string>();
   private readonly out: Terminal;
+  private readonly prefix: string;
 
-  constructor(out: Terminal) {
+  constructor(out: Terminal, prefix: string) {
     this.out = out;
+    this.prefix = prefix;
   }
 
   update(at: string, group: GroupStatus, refresh: RefreshStatus, errors: readonly string[]): void {
@@ -27,9 +29,8 @@ export class Progress {
       const text = refreshText(refresh.active ? refresh : { ...refresh, stoppedBecause: null, statusReason: null });
       if (this.isNews("refresh", text)) changes.push([`refresh ${text}`]);
     }
-    this.out.print(...changes.map((line) => [styled("dim", `${at.slice(11, 19)}Z `), ...line]));
+    this.out.print(...changes.map((line) => [styled("dim", `${at.slice(11, 19)}Z ${this.prefix}`), ...line]));
     this.trouble(errors[0]);
-    this.out.show(liveLines(group, refresh));
   }
 
   trouble(message: string | undefined): void {
@@ -55,7 +56,7 @@ export class Progress {
   }
 }
 
-function liveLines({ name, instances }: GroupStatus, refresh: RefreshStatus): Line[] {
+export function liveLines({ name, instances }: GroupStatus, refresh: RefreshStatus): Line[] {
   const filled = Math.round((BAR_WIDTH * Math.min(100, refresh.percentComplete ?? 0)) / 100);
   const waiting = instances.flatMap((instance) =>
     instance.wait ? [[instance.instanceId, stateSpan(instance), `waits for: ${blockerText(instance.wait)}`]] : [],

@@ -1,123 +1,136 @@
 import { unique } from "../../base/collections.ts";
 import { InputError, messageOf } from "../../base/errors.ts";
-import { count } from "../../base/text.ts";
 import type { CheckAnswer, GroupStatus } from "../../inspect/answers.ts";
-import { shell } from "../../inspect/shell.ts";
-import { EXIT, found } from "../exit.ts";
+import { EXIT } from "../exit.ts";
 import { statusFor } from "../names.ts";
 import type { Session } from "../session.ts";
-import { indented, type Line, styled, table } from "../text.ts";
-import { findingLines } from "../views/check.ts";
-import { type Batch, describeBatch, surgePercent } from "./batch.ts";
-import { type Ended, follow } from "./follow.ts";
-import { type Cause, toReplace, weighFindings, weighInstances, weighPlan, weighSkipping } from "./preflight.ts";
-
-export interface RollOptions {
-  all: boolean;
-  batch: Batch;
-  force: boolean;
-  yes: boolean;
-  intervalMs: number;
-}
-
-interface GroupResult {
-  name: string;
-  result: "rolled" | "up-to-date" | "failed" | "unknown" | "not-started";
-  refreshId: string | null;
-  reason: string | null;
-}
+import { styled } from "../text.ts";
+import type { Cause } from "./causes.ts";
+import { Follower } from "./follow.ts";
+import { farewell, nextSteps, type Standing } from "./leaving.ts";
+import type { RollOptions } from "./options.ts";
+import { causeLines, type Preflight, preflight } from "./preflight.ts";
+import { hasWork, type Proposal, preferencesFor, propose } from "./proposal.ts";
+import { conclude, type GroupResult } from "./result.ts";
 
 /** Promised like the answers in src/inspect/answers.ts. */
 export interface RollAnswer {
-  outcome: "rolled" | "refused" | "declined" | "failed" | "unknown";
+  outcome: "rolled" | "previewed" | "refused" | "declined" | "failed" | "unknown";
   causes: Cause[];
   groups: GroupResult[];
+  /** Only with `--dry-run`. */
+  warnings?: Preflight["warnings"];
 }
 
-const MAX_REMARKS = 15;
-const EXIT_CODES = { rolled: EXIT.ok, refused: EXIT.no, declined: EXIT.no, failed: EXIT.no, unknown: EXIT.unanswered };
+const EXIT_CODES: Record<RollAnswer["outcome"], number> = {
+  ...{ rolled: EXIT.ok, previewed: EXIT.ok, refused: EXIT.no, declined: EXIT.no, failed: EXIT.no },
+  unknown: EXIT.unanswered,
+};
 
 export async function rollCommand(session: Session, names: string[], options: RollOptions): Promise<number> {
   // With --json, standard output carries the answer alone.
-  const answer = await new Roll({ ...session, out: session.json ? session.err : session.out }, options).run(
-    unique(names),
-  );
+  const roll = new Roll({ ...session, out: session.json ? session.err : session.out }, options);
+  const answer = await roll.run(unique(names)).finally(() => session.onInterrupt(() => {}));
   if (session.json) session.out.json(answer);
   return EXIT_CODES[answer.outcome];
 }
 
-/** Rolls the groups one after the other, and stops at the first that fails. */
+const isRunning = ({ group }: Proposal): boolean => !!group.refresh?.active;
+const nameOf = ({ group }: Proposal): string => group.name;
+
+/** Rolls the groups all at once, or one after the other until one fails. */
 class Roll {
   private checked: CheckAnswer | undefined;
+  private readonly standing: Standing = { running: [], waiting: [] };
   private readonly session: Session;
   private readonly options: RollOptions;
+  private readonly follower: Follower;
 
   constructor(session: Session, options: RollOptions) {
     this.session = session;
     this.options = options;
+    this.follower = new Follower(session, options);
   }
 
   async run(names: string[]): Promise<RollAnswer> {
-    const { out } = this.session;
-    const { all, force } = this.options;
-    const groups: GroupStatus[] = [];
-    for (const name of names) groups.push(await this.read(name));
-    const results = names.map((name): GroupResult => ({ name, result: "not-started", refreshId: null, reason: null }));
-    const starting = groups.filter((group) => !group.refresh?.active && toReplace(group, all).length > 0);
-    const causes = starting.length > 0 ? await this.preflight(starting) : [];
-    const answer = (outcome: RollAnswer["outcome"]): RollAnswer => ({ outcome, causes, groups: results });
+    const { session, options, standing } = this;
+    const { out, onInterrupt, where } = session;
+    onInterrupt(() => out.print([], ["Nothing was started."]));
+    const proposals: Proposal[] = [];
+    for (const group of await this.read(names)) proposals.push(await propose(session, group, options));
+    const starting = proposals.filter((proposal) => !isRunning(proposal) && hasWork(proposal));
+    const { causes, failedBefore, warnings } =
+      starting.length > 0
+        ? await preflight(session, await this.check(), starting, options)
+        : { causes: [], failedBefore: [], warnings: [] };
+    const results = proposals.map(
+      (each): GroupResult => ({ name: nameOf(each), result: "not-started", refreshId: null, reason: null }),
+    );
+    const answer = (outcome: RollAnswer["outcome"]): RollAnswer => ({
+      ...{ outcome, causes, groups: results },
+      ...(options.dryRun && { warnings }),
+    });
 
-    if (causes.length > 0) out.print(...causeLines(causes, force));
-    if (causes.length > 0 && !force) return answer("refused");
+    if (this.refuses(causes, failedBefore)) return answer("refused");
+    if (options.dryRun) {
+      for (const [index, proposal] of proposals.entries()) {
+        if (isRunning(proposal)) out.print([`Group ${nameOf(proposal)} has a running refresh to attach to.`]);
+        else if (!hasWork(proposal)) results[index] = this.upToDate(proposal);
+      }
+      out.print(["This is a dry run, so nothing was started."]);
+      return answer("previewed");
+    }
     if (starting.length > 0 && !(await this.agreed())) {
       out.print(["Nothing was started."]);
       return answer("declined");
     }
-    for (const [index, group] of groups.entries()) {
-      const result = await this.rollGroup(group, starting.includes(group));
+
+    standing.running = proposals.filter(isRunning).map(nameOf);
+    standing.waiting = starting.map(nameOf);
+    onInterrupt(() => out.print(...farewell(standing, options, where)));
+    const roll = async (proposal: Proposal, index: number): Promise<boolean> => {
+      const result = await this.rollGroup(proposal);
       results[index] = result;
-      if (result.result !== "failed" && result.result !== "unknown") continue;
-      const left = names.slice(index + 1);
-      if (left.length > 0) out.print([`Not started: ${left.join(", ")}`]);
-      return answer(result.result);
-    }
-    return answer("rolled");
+      return result.result !== "failed" && result.result !== "unknown";
+    };
+    if (options.parallel) await Promise.all(proposals.map(roll));
+    else for (const [index, proposal] of proposals.entries()) if (!(await roll(proposal, index))) break;
+    if (standing.waiting.length > 0) out.print([`Not started: ${standing.waiting.join(", ")}`]);
+    const worst = (["failed", "unknown"] as const).find((each) => results.some(({ result }) => result === each));
+    return answer(worst ?? "rolled");
   }
 
-  private async read(name: string): Promise<GroupStatus> {
-    return (await statusFor(this.session.source, name)).groups[0] as GroupStatus;
-  }
-
-  /** Says what would happen, and returns what speaks against it. */
-  private async preflight(groups: GroupStatus[]): Promise<Cause[]> {
+  private async read(names: string[]): Promise<GroupStatus[]> {
     const { source, out } = this.session;
-    const { all, batch } = this.options;
-    this.checked = await source.check();
-    const { causes, warnings } = weighFindings(
-      this.checked,
-      groups.map(({ name }) => name),
-    );
-    out.print(...findingLines(this.checked.cluster, warnings));
-    for (const group of groups) {
-      const { name, instances, desiredCapacity } = group;
-      const going = toReplace(group, all);
-      const { moving, remarks, ...weighed } = weighPlan(found(await source.plan({ group: name })), name, going);
-      causes.push(...weighSkipping(group, all), ...weighInstances(name, going), ...weighed.causes);
-      const hidden = remarks.length - MAX_REMARKS;
-      const shown = [
-        ...remarks.slice(0, MAX_REMARKS),
-        ...(hidden > 0 ? [`and ${hidden} more: see node-drainer plan`] : []),
-      ];
-      const what = `${going.length} of ${count(instances.length, "instance")} to replace`;
-      out.print(
-        [
-          styled("bold", `Group ${name}`),
-          `: ${what}, ${describeBatch(batch, desiredCapacity)}, ${count(moving, "pod")} to move`,
-        ],
-        ...indented(shown.map((remark) => [styled("yellow", remark)])),
-      );
+    if (!this.options.allGroups) {
+      const groups: GroupStatus[] = [];
+      for (const name of names) groups.push(...(await statusFor(source, name)).groups);
+      return groups;
     }
-    return causes;
+    const { groups, cluster } = await statusFor(source);
+    if (groups.length === 0)
+      throw new InputError(`no group carries the tag of cluster ${cluster}. Run node-drainer check.`);
+    const others = (await this.check()).findings.flatMap(({ check, group }) => (check === "no-workers" ? group : []));
+    if (others.length > 0) out.print([`Left out, as they are no workers: ${others.join(", ")}`]);
+    return groups.filter(({ name }) => !others.includes(name));
+  }
+
+  private async check(): Promise<CheckAnswer> {
+    this.checked ??= await this.session.source.check();
+    return this.checked;
+  }
+
+  /** A CI job that always gives --force must not retry blindly either. */
+  private refuses(causes: Cause[], failedBefore: Cause[]): boolean {
+    if (causes.length === 0) return false;
+    const refusing = this.options.force ? failedBefore : causes;
+    const overrides = failedBefore.length > 0 ? "" : " (--force overrides)";
+    this.session.out.print(
+      ...(refusing.length > 0
+        ? causeLines(refusing, [styled("red", `Refused, and nothing was started${overrides}:`)])
+        : causeLines(causes, [styled("yellow", "Going ahead because of --force, although:")])),
+    );
+    return refusing.length > 0;
   }
 
   private async agreed(): Promise<boolean> {
@@ -127,92 +140,54 @@ class Roll {
     return confirm("Start the roll-out? [y/N] ");
   }
 
-  private async rollGroup(group: GroupStatus, start: boolean): Promise<GroupResult> {
-    const { out, onInterrupt, where } = this.session;
-    const { name } = group;
-    if (!start && !group.refresh?.active) {
-      const hint = group.instances.length > 0 && !this.options.all ? " --all replaces its instances anyway." : "";
-      out.print([styled("green", `Group ${name} is up to date.`), hint]);
-      return { name, result: "up-to-date", refreshId: null, reason: null };
-    }
-    const goesOn = table([
-      ["To attach again:", shell`node-drainer roll ${[name, ...where]}`],
-      [
-        "To cancel it:",
-        shell`aws autoscaling cancel-instance-refresh --auto-scaling-group-name ${[name, ...awsOptions(where)]}`,
-      ],
-    ]);
-    let refreshId = start ? undefined : group.refresh?.id;
+  private upToDate({ group: { name, instances } }: Proposal): GroupResult {
+    const hint = instances.length > 0 && !this.options.all ? " --all replaces its instances anyway." : "";
+    this.session.out.print([styled("green", `Group ${name} is up to date.`), hint]);
+    return { name, result: "up-to-date", refreshId: null, reason: null };
+  }
+
+  private async rollGroup(proposal: Proposal): Promise<GroupResult> {
+    const { session, options, standing } = this;
+    const { name, refresh } = proposal.group;
+    const start = !isRunning(proposal);
+    if (start && !hasWork(proposal)) return this.upToDate(proposal);
+    standing.waiting = standing.waiting.filter((each) => each !== name);
+    standing.running = unique([...standing.running, name]);
+    let refreshId = start ? undefined : refresh?.id;
     let running = !start;
     try {
-      if (start) refreshId = await this.start(group);
+      if (start) refreshId = await this.start(proposal);
       running = true;
-      onInterrupt(() =>
-        out.print([], [`The refresh of ${name} goes on in AWS. No further group is started.`], ...goesOn),
-      );
       const began =
         start && refreshId ? `Started instance refresh ${refreshId}` : "Attached to the running instance refresh";
-      out.print([`${began} of ${name}. It goes on if you leave.`]);
-      return this.conclude(await follow(this.session, name, refreshId, this.options.intervalMs));
+      const rest =
+        standing.waiting.length > 0 ? `, but then these will not start: ${standing.waiting.join(", ")}` : ".";
+      session.out.print([`${began} of ${name}. It goes on if you leave${rest}`]);
+      return conclude(session, await this.follower.follow(name, refreshId), proposal.target);
     } catch (error) {
       const reason = messageOf(error);
       const what = running ? `Lost sight of the refresh of ${name}` : `Could not start a refresh of ${name}`;
-      out.print([styled("red", `${what}: ${reason}`)], ...(running ? goesOn : []));
+      session.out.print(
+        [styled("red", `${what}: ${reason}`)],
+        ...(running ? nextSteps({ ...standing, running: [name] }, options, session.where) : hintsFor(reason)),
+      );
       return { name, result: "unknown", refreshId: refreshId ?? null, reason };
     } finally {
-      onInterrupt(() => {});
+      standing.running = standing.running.filter((each) => each !== name);
     }
   }
 
-  private start({ name, desiredCapacity }: GroupStatus): Promise<string | undefined> {
+  private start(proposal: Proposal): Promise<string | undefined> {
+    const name = nameOf(proposal);
     const gated = this.checked?.findings.some(
       ({ check, group, level }) => check === "launch-hook" && group === name && level === "ok",
     );
-    return this.session.startRefresh(name, {
-      MinHealthyPercentage: 100,
-      MaxHealthyPercentage: 100 + surgePercent(this.options.batch, desiredCapacity),
-      SkipMatching: !this.options.all,
-      // Behind the launch gate, InService means that the node is Ready: there is nothing more to wait out.
-      ...(gated && { InstanceWarmup: 0 }),
-    });
-  }
-
-  private conclude({ group, refresh }: Ended): GroupResult {
-    const { out } = this.session;
-    const { name, inService, instances } = group;
-    const { id: refreshId, status, stoppedBecause, statusReason } = refresh;
-    // A failure in the last batch can come too late to cancel anything.
-    if (status === "Successful" && !stoppedBecause) {
-      // Someone else's refresh may cover only a part, and the template may have changed meanwhile.
-      const left = toReplace(group, false).filter(({ outdated }) => outdated).length;
-      if (left > 0) {
-        const reason = `the refresh ended with ${count(left, "instance")} still outdated`;
-        out.print([styled("red", `Group ${name} is not rolled: ${reason}. Run the command again.`)]);
-        return { name, result: "failed", refreshId, reason };
-      }
-      out.print([styled("green", `Group ${name} is rolled: ${count(inService, "instance")} in service.`)]);
-      return { name, result: "rolled", refreshId, reason: null };
-    }
-    const reason = stoppedBecause ?? `the refresh ended as ${status}${statusReason ? `: ${statusReason}` : ""}`;
-    const retained = instances.filter(({ state }) => state === "retained").length;
-    out.print(
-      [styled("red", `The roll-out of ${name} was stopped: ${reason}`)],
-      ...(retained > 0 ? [[`The group retains ${count(retained, "instance")}: see node-drainer status.`]] : []),
-    );
-    return { name, result: "failed", refreshId, reason };
+    const preferences = preferencesFor(proposal, this.options, gated ?? false);
+    return this.session.startRefresh(name, preferences, proposal.target?.configuration);
   }
 }
 
-const awsOptions = (where: string[]): string[] =>
-  where.flatMap((word, index) => (["--profile", "--region"].includes(word) ? where.slice(index, index + 2) : []));
-
-function causeLines(causes: readonly Cause[], force: boolean): Line[] {
-  const rows = causes.flatMap(({ group, reason, fix }) => [
-    [`${group ?? "cluster"}:`, reason],
-    ...(fix ? [[styled("dim", "fix:"), styled("cyan", fix)]] : []),
-  ]);
-  const title = force
-    ? styled("yellow", "Going ahead because of --force, although:")
-    : styled("red", "Refused, and nothing was started (--force overrides):");
-  return [[], [title], ...indented(table(rows))];
+function hintsFor(refusal: string): string[][] {
+  if (/\bSSM\b|Systems Manager/i.test(refusal)) return [["With an image from Systems Manager, use --all and no --to."]];
+  return /alarm/i.test(refusal) ? [["Each --alarm must exist in the group's region, and be OK at the start."]] : [];
 }
