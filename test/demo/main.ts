@@ -4,6 +4,7 @@ import { startMemoryPlane } from "../sandbox/memory-plane.ts";
 import { startSandbox } from "../sandbox/sandbox.ts";
 import { MissingPrograms } from "../support/programs.ts";
 import { heading, Narrator } from "./narrator.ts";
+import { blockedRollOut } from "./scenarios/blocked-roll-out.ts";
 import { failingRollOut } from "./scenarios/failing-roll-out.ts";
 import { rollOut } from "./scenarios/roll-out.ts";
 import { scaleIn } from "./scenarios/scale-in.ts";
@@ -14,6 +15,7 @@ const SCENARIOS = new Map([
   ["warm-pool", warmPool],
   ["roll-out", rollOut],
   ["failing-roll-out", failingRollOut],
+  ["blocked-roll-out", blockedRollOut],
 ]);
 
 const menu = [...SCENARIOS].map(([name, { about }]) => `  npm start -- ${name.padEnd(18)}${about}`).join("\n");

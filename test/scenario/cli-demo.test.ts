@@ -54,5 +54,7 @@ const withoutPrograms = { KUBERNETES_VERSION: "0.0", PATH: "/nowhere" };
 it.concurrent("npm start plays a failing roll-out without the programs", async ({ onTestFinished }) => {
   const demo = startDemo("failing-roll-out", onTestFinished, withoutPrograms);
   expect(await demo.closed, demo.output).toEqual([0, null]);
-  expect(demo.output).toMatch(/in-memory cluster instead.*Refused.*was stopped.*retained.*still runs/s);
+  expect(demo.output).toMatch(
+    /in-memory cluster instead.*soaking.*a canary failed.*rolled back.*Refused.*None of \d+ requests failed/s,
+  );
 });

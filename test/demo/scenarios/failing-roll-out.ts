@@ -1,37 +1,52 @@
-import { budget, pod, statefulSet } from "../../sandbox/workloads.ts";
+import { startService } from "../../bench/service.ts";
+import { runLoadBalancerController } from "../../sandbox/load-balancer-controller.ts";
+import { until } from "../../sandbox/until.ts";
+import { budget, deployment } from "../../sandbox/workloads.ts";
 import { heading } from "../narrator.ts";
-import { confirm, deploy, noMarks, type } from "../steps.ts";
+import { confirm, deploy, noMarks, noneCutOff, type } from "../steps.ts";
+
+const ROLL = "roll workers --to 2 --canary 1 --soak 16s --rollback --yes --interval 0.5s";
 
 export const failingRollOut = {
-  about: "a budget blocks a drain: the roll-out stops and cleans up after itself",
-  settings: { DRAIN_TIMEOUT: "10s" },
+  about: "a bad image is caught by its canary and rolled back, with no failed request",
   async play(sandbox) {
-    const { aws } = sandbox;
-    sandbox.addGroup({ name: "workers", retainOnAbandon: true });
-    const [blocked] = await sandbox.addNodes("workers", 1);
-    const db = [statefulSet("db", { graceSeconds: 2 }), budget("db", { minAvailable: 1 })];
-    await deploy(sandbox, [...db, pod("ci-runner", { graceSeconds: 2 })], 2);
-    const others = await sandbox.addNodes("workers", 2);
-    aws.newTemplateVersion("workers");
+    const { aws, kube, kubelets, clusterName } = sandbox;
+    sandbox.addGroup({ name: "workers" });
+    const old = (await sandbox.addNodes("workers", 3)).map(({ id }) => id);
+    const arn = aws.addTargetGroup({ name: "web", drainSeconds: 1, tags: { "elbv2.k8s.aws/cluster": clusterName } });
+    const service = startService(sandbox, arn, old);
+    sandbox.onClose(runLoadBalancerController(kube, aws, arn));
+    await deploy(sandbox, [deployment("web", { replicas: 3, stopMs: 800 }), budget("web", { maxUnavailable: 1 })], 3);
+    await until("the service is up", () => service.inRotation().length === 3 && service.endpoints.size === 3);
+    aws.newTemplateVersion("workers", { use: false });
+    const isNew = (id: string) => aws.machine(id).templateVersion === 2;
+    aws.onEvent((event) => {
+      if (!event["detail-type"].endsWith("Checkpoint Reached")) return;
+      for (const run of kubelets.running()) if (isNew(run.instanceId)) kubelets.setReady(run, false);
+    });
+    const stopSweeping = sandbox.sweepEvery(2000);
 
-    heading("The first of three outdated nodes runs a bare CI runner, and a database that its budget never lets go.");
-    console.log("DRAIN_TIMEOUT is 10s, and the group retains an instance whose drain is abandoned.");
-    await type(sandbox, `plan ${blocked.id}`);
-    const refused = await type(sandbox, "roll workers --yes");
-    const startedNothing = !aws.refreshOf("workers");
-    const forced = await type(sandbox, "roll workers --yes --force --interval 0.5s");
+    heading("Three nodes serve 100 requests a second. Version 2 of their launch template has a bad image:");
+    console.log("its nodes join and its pods start, but soon they fail their readiness probes. Sweeps come every 2s.");
+    let code: number;
+    const answers = await service.underLoad(async () => {
+      code = await type(sandbox, ROLL);
+    });
+    const retried = await type(sandbox, ROLL);
+    stopSweeping();
     await sandbox.fn.idle();
     await sandbox.sweep();
-    await type(sandbox, "status");
 
     heading("Result");
-    confirm(refused === 1 && startedNothing, "Without --force, nothing was started.");
-    const spared = others.every(({ id }) => aws.stateOf(id) === "InService");
-    confirm(forced === 1 && spared, "With it, the refresh was cancelled before its next batch.");
-    confirm(
-      blocked.kubelet.running().some(({ name }) => name === "db-0"),
-      "The database still runs.",
-    );
-    confirm(await noMarks(sandbox), "No node in service is left cordoned or marked.");
+    const { refreshes, templateVersion } = aws.group("workers");
+    const tried = [...aws.account.machines.keys()].filter(isNew);
+    const spared = old.filter((id) => aws.stateOf(id) === "InService");
+    confirm(code === 1 && spared.length === 2, "The bad image cost one of the three nodes.");
+    const back = refreshes[0].status === "RollbackSuccessful" && tried.every((id) => !aws.stateOf(id));
+    confirm(back && templateVersion === "1", "The group is back on version 1, and no instance of version 2 is left.");
+    const served = answers.every(({ status }) => status === 200);
+    confirm(served && noneCutOff(sandbox), `None of ${answers.length} requests failed.`);
+    confirm(retried === 1 && refreshes.length === 1, "The same command again was refused.");
+    confirm(await noMarks(sandbox), "No node is left cordoned or marked.");
   },
 };
