@@ -68,12 +68,12 @@ export function createNodes(client: Client, follower: Follower): Cluster["nodes"
     },
     followNamed: (name, scope) => follower.follow(nodes({ fieldSelector: `metadata.name=${fieldValue(name)}` }), scope),
     followAll: (scope, firstPageOnly) => follower.follow({ ...nodes(), firstPageOnly }, scope),
-    async patch(node, { marks, cordoned, excludeLabel, taints }) {
+    async patch(node, { marks, labelled, cordoned, excludeLabel, taints }) {
       const body = {
         metadata: {
           resourceVersion: node.version,
           labels: {
-            [INSTANCE_LABEL]: marks && node.instanceId,
+            [INSTANCE_LABEL]: labelled ? node.instanceId : null,
             ...(excludeLabel !== undefined && { [EXCLUDE_LABEL]: excludeLabel }),
           },
           annotations: { [MARKS_ANNOTATION]: marks },

@@ -83,7 +83,8 @@ describe.concurrent("an instance refresh", () => {
       startRefresh(world, LAUNCH_FIRST);
       await until("it is under way", () => world.aws.refreshOf(GROUP).Status === "InProgress");
       await world.sweep();
-      for (const instance of old) expect(await world.marks(instance)).toContain(AVOID);
+      // Without the label, by which each sweep reads the leaving nodes whole.
+      for (const instance of old) expect(await world.marks(instance)).toEqual(["node-drainer/marks", AVOID]);
       expect(await world.marks(current)).toEqual([]);
 
       world.aws.perform("autoscaling:CancelInstanceRefresh", { AutoScalingGroupName: GROUP });
