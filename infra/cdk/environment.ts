@@ -17,6 +17,7 @@ export function environmentOf(stack: Stack, clusterName: string, props: NodeDrai
     WARM_UP_TIMEOUT: duration("warmUpTimeout", props.warmUpTimeout),
     MAX_CONCURRENT_DRAINS: props.maxConcurrentDrains,
     REPLACE_UNHEALTHY_AFTER: duration("replaceUnhealthyAfter", props.replaceUnhealthyAfter),
+    AUTO_PROTECT: props.autoProtect,
     HOOK_NAMES: props.hookNames?.join(","),
     DRY_RUN: props.dryRun,
     WAIT_FOR_JOBS: props.waitForJobs,

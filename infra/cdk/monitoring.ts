@@ -28,6 +28,12 @@ const alarms: Record<string, Partial<CfnAlarmProps>> = {
     statistic: "Minimum",
     evaluationPeriods: 3,
   },
+  "unprotected-groups": {
+    alarmDescription:
+      "A group of the cluster has no terminate hook, so its nodes go without being drained. Run node-drainer check.",
+    metricName: "UnprotectedGroups",
+    statistic: "Minimum",
+  },
 };
 
 const graphs = [

@@ -97,7 +97,8 @@ export class NodeDrainer extends Construct {
    */
   protect(group: IAutoScalingGroup): void {
     if (this.protectedGroups.has(group.autoScalingGroupName)) return;
-    const hooks = this.props.launchGate === false ? [terminateHook] : [terminateHook, launchHook];
+    const terminate = { ...terminateHook, defaultResult: this.props.terminateHookDefault ?? "CONTINUE" };
+    const hooks = this.props.launchGate === false ? [terminate] : [terminate, launchHook];
     for (const hook of hooks) checkAnswered(hook, this.props.hookNames);
     this.protectedGroups.add(group.autoScalingGroupName);
 
@@ -144,6 +145,9 @@ function checkCombination(props: NodeDrainerProps | undefined) {
   }
   if (!props.vpc && (props.vpcSubnets || props.securityGroups)) {
     throw new Error("vpcSubnets and securityGroups need vpc");
+  }
+  if (![undefined, "CONTINUE", "ABANDON"].includes(props.terminateHookDefault)) {
+    throw new Error(`terminateHookDefault must be CONTINUE or ABANDON, not ${props.terminateHookDefault}`);
   }
   if (props.securityGroups?.length === 0) throw new Error("securityGroups must not be empty; leave it out instead");
 }

@@ -11,6 +11,7 @@ export interface Needs {
   clusterName: string;
   logGroupArn: string;
   replacesInstances: boolean;
+  addsHooks: boolean;
   inVpc: boolean;
   /** Set for a cluster that is not EKS. */
   secretArn?: string;
@@ -66,13 +67,14 @@ export function generalStatements(needs: Needs): Statement[] {
 }
 
 /** Writes to a group that carries any of the cluster's three tags. */
-export function groupStatements({ arn, clusterName, replacesInstances }: Needs): Statement[] {
+export function groupStatements({ arn, clusterName, replacesInstances, addsHooks }: Needs): Statement[] {
   const writes = [
     "autoscaling:CancelInstanceRefresh",
     "autoscaling:CompleteLifecycleAction",
     "autoscaling:RecordLifecycleActionHeartbeat",
     "autoscaling:RollbackInstanceRefresh",
     ...(replacesInstances ? ["autoscaling:SetInstanceHealth"] : []),
+    ...(addsHooks ? ["autoscaling:PutLifecycleHook"] : []),
   ];
   const groups = arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/*");
   return [

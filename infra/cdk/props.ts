@@ -62,6 +62,12 @@ export interface NodeDrainerProps {
   readonly hookNames?: string[];
 
   /**
+   * Have the function add hooks to any group of the cluster that lacks them. `node-drainer unprotect` removes those.
+   * @default false
+   */
+  readonly autoProtect?: boolean;
+
+  /**
    * Log what a drain would do, change nothing in the cluster, and let the instance go.
    * @default false
    */
@@ -102,6 +108,12 @@ export interface NodeDrainerProps {
    * @default true
    */
   readonly launchGate?: boolean;
+
+  /**
+   * What the terminate hooks of `protect` do if the function is down. A group that retains instances needs ABANDON.
+   * @default "CONTINUE"
+   */
+  readonly terminateHookDefault?: "CONTINUE" | "ABANDON";
 
   /**
    * The VPC to run the function in, for a private cluster endpoint.

@@ -12,6 +12,7 @@ export function addRole(scope: Construct, clusterName: string, logGroupArn: stri
     clusterName,
     logGroupArn,
     replacesInstances: props.replaceUnhealthyAfter !== undefined || props.onMaintenanceNotice === "replace",
+    addsHooks: props.autoProtect === true,
     inVpc: props.vpc !== undefined,
     // Secrets Manager ends each ARN in six random characters.
     secretArn: secret && (secret.secretFullArn ?? `${secret.secretArn}-??????`),

@@ -20,6 +20,11 @@ Parameters:
     Default: "true"
     AllowedValues: ["true", "false"]
     Description: Also add the launch hook, which holds a new instance until its node is Ready. Warm pools need it.
+  TerminateHookDefault:
+    Type: String
+    Default: CONTINUE
+    AllowedValues: [CONTINUE, ABANDON]
+    Description: What the terminate hooks do if the function is down. A group that retains instances needs ABANDON.
   DrainTimeout:
     Type: String
     Default: 1h
@@ -61,6 +66,11 @@ Parameters:
     Description: The hooks to answer. To keep hooks that you have, add their names after a comma.
     AllowedPattern: "([0-9A-Za-z_/*-]+ *, *)*node-drainer\\*( *, *[0-9A-Za-z_/*-]+)*"
     ConstraintDescription: must be a list of hook names that includes node-drainer*, or nobody would answer this stack's hooks
+  AutoProtect:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Have the function add hooks to any group of the cluster that lacks them. node-drainer unprotect removes those.
   DryRun:
     Type: String
     Default: "false"
@@ -149,6 +159,7 @@ Conditions:
   HasAccessEntry: !And [!Condition IsEks, !Equals [!Ref AccessEntry, "true"]]
   KeepsUnhealthy: !Or [!Equals [!Ref ReplaceUnhealthyAfter, ""], !Equals [!Ref ReplaceUnhealthyAfter, "off"]]
   ReplacesInstances: !Or [!Not [!Condition KeepsUnhealthy], !Equals [!Ref OnMaintenanceNotice, replace]]
+  AddsHooks: !Equals [!Ref AutoProtect, "true"]
   HasTopic: !Not [!Equals [!Ref NotifyTopicArn, ""]]
   HasWebhook: !Not [!Equals [!Ref NotifyWebhookUrl, none]]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
@@ -245,6 +256,7 @@ Resources:
                 - - '"autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", '
                   - '"autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:RollbackInstanceRefresh"'
                   - !If [ReplacesInstances, ', "autoscaling:SetInstanceHealth"', ""]
+                  - !If [AddsHooks, ', "autoscaling:PutLifecycleHook"', ""]
         # Lambda makes its network interfaces with this role. The function's own code may not.
         - !If
           - InVpc
@@ -310,6 +322,7 @@ Resources:
           WARM_UP_TIMEOUT: !Ref WarmUpTimeout
           MAX_CONCURRENT_DRAINS: !Ref MaxConcurrentDrains
           REPLACE_UNHEALTHY_AFTER: !Ref ReplaceUnhealthyAfter
+          AUTO_PROTECT: !Ref AutoProtect
           HOOK_NAMES: !Ref HookNames
           DRY_RUN: !Ref DryRun
           WAIT_FOR_JOBS: !Ref WaitForJobs
@@ -367,7 +380,7 @@ Resources:
           LifecycleHookName: node-drainer-terminate
           LifecycleTransition: autoscaling:EC2_INSTANCE_TERMINATING
           HeartbeatTimeout: 1800
-          DefaultResult: CONTINUE
+          DefaultResult: !Ref TerminateHookDefault
       LaunchHook&{Group}:
         Type: AWS::AutoScaling::LifecycleHook
         Condition: GatesLaunches
@@ -438,6 +451,22 @@ Resources:
       Statistic: Minimum
       Period: 300
       EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref NotifyTopicArn], !Ref AWS::NoValue]
+
+  UnprotectedGroupsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${Function}-unprotected-groups
+      AlarmDescription: A group of the cluster has no terminate hook, so its nodes go without being drained. Run node-drainer check.
+      Namespace: NodeDrainer
+      MetricName: UnprotectedGroups
+      Dimensions: [{ Name: Cluster, Value: !Ref ClusterName }]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching

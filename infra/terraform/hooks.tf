@@ -5,7 +5,6 @@ locals {
     name                 = "node-drainer-terminate"
     lifecycle_transition = "autoscaling:EC2_INSTANCE_TERMINATING"
     heartbeat_timeout    = 1800
-    default_result       = "CONTINUE"
   }
   launch_hook = {
     name                 = "node-drainer-launch"
@@ -13,7 +12,11 @@ locals {
     heartbeat_timeout    = 300
     default_result       = "CONTINUE"
   }
-  hooks = concat([local.terminate_hook], var.launch_gate ? [local.launch_hook] : [])
+  hooks_by_default = {
+    for result in ["CONTINUE", "ABANDON"] :
+    result => concat([merge(local.terminate_hook, { default_result = result })], var.launch_gate ? [local.launch_hook] : [])
+  }
+  hooks = local.hooks_by_default[var.terminate_hook_default]
 
   answered_hooks   = "^(${replace(coalesce(local.settings.HOOK_NAMES, "node-drainer*"), ",", "|")})$"
   unanswered_hooks = [for hook in local.hooks : hook.name if !can(regex(replace(local.answered_hooks, "*", ".*"), hook.name))]

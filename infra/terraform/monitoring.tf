@@ -21,6 +21,11 @@ locals {
       statistic   = "Minimum"
       periods     = 3
     }
+    unprotected-groups = {
+      description = "A group of the cluster has no terminate hook, so its nodes go without being drained. Run node-drainer check."
+      metric      = "UnprotectedGroups"
+      statistic   = "Minimum"
+    }
   }
 
   graphs = [

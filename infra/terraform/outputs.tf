@@ -10,7 +10,7 @@ output "role_arn" {
 
 output "lifecycle_hooks" {
   description = "For a new group's initial_lifecycle_hook. The group is then made after the function and destroyed before it."
-  value       = local.hooks
+  value       = local.hooks_by_default.CONTINUE
 
   depends_on = [aws_cloudwatch_event_target.this]
 
@@ -18,6 +18,13 @@ output "lifecycle_hooks" {
     condition     = length(local.unanswered_hooks) == 0
     error_message = "hook_names leaves out ${join(" and ", local.unanswered_hooks)}, which nobody would answer. Add \"node-drainer*\" to it."
   }
+}
+
+output "retaining_lifecycle_hooks" {
+  description = "As lifecycle_hooks, for a new group that retains instances: the terminate hook defaults to ABANDON."
+  value       = local.hooks_by_default.ABANDON
+
+  depends_on = [aws_cloudwatch_event_target.this]
 }
 
 output "rbac_manifest" {

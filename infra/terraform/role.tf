@@ -41,6 +41,7 @@ locals {
         ["autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"],
         ["autoscaling:RollbackInstanceRefresh"],
         local.replaces_instances ? ["autoscaling:SetInstanceHealth"] : [],
+        var.auto_protect == true ? ["autoscaling:PutLifecycleHook"] : [],
       )
       Resource  = ["${local.arn.autoscaling}:autoScalingGroup:*:autoScalingGroupName/*"]
       Condition = condition

@@ -104,6 +104,12 @@ variable "hook_names" {
   }
 }
 
+variable "auto_protect" {
+  description = "Have the function add hooks to any group of the cluster that lacks them. node-drainer unprotect removes those. By default false."
+  type        = bool
+  default     = null
+}
+
 variable "dry_run" {
   description = "Log what a drain would do, change nothing in the cluster, and let the instance go. By default false."
   type        = bool
@@ -170,6 +176,7 @@ locals {
     WARM_UP_TIMEOUT         = var.warm_up_timeout
     MAX_CONCURRENT_DRAINS   = var.max_concurrent_drains
     REPLACE_UNHEALTHY_AFTER = var.replace_unhealthy_after
+    AUTO_PROTECT            = var.auto_protect
     HOOK_NAMES              = var.hook_names == null ? null : join(",", var.hook_names)
     DRY_RUN                 = var.dry_run
     WAIT_FOR_JOBS           = var.wait_for_jobs

@@ -17,6 +17,18 @@ variable "launch_gate" {
   nullable    = false
 }
 
+variable "terminate_hook_default" {
+  description = "What the terminate hooks of auto_scaling_groups do if the function is down. A group that retains instances needs ABANDON. A new one takes the output retaining_lifecycle_hooks instead."
+  type        = string
+  default     = "CONTINUE"
+  nullable    = false
+
+  validation {
+    condition     = contains(["CONTINUE", "ABANDON"], var.terminate_hook_default)
+    error_message = "terminate_hook_default must be CONTINUE or ABANDON."
+  }
+}
+
 variable "subnet_ids" {
   description = "Private subnets to run the function in, for a private cluster endpoint. By default it runs outside any VPC."
   type        = list(string)

@@ -19,6 +19,7 @@ export const CALLS = {
   "autoscaling:DescribeLifecycleHooks": [Scaling, AutoScaling.DescribeLifecycleHooksCommand],
   "autoscaling:DescribeScalingActivities": [Scaling, AutoScaling.DescribeScalingActivitiesCommand],
   "autoscaling:DescribeWarmPool": [Scaling, AutoScaling.DescribeWarmPoolCommand],
+  "autoscaling:PutLifecycleHook": [Scaling, AutoScaling.PutLifecycleHookCommand],
   "autoscaling:RecordLifecycleActionHeartbeat": [Scaling, AutoScaling.RecordLifecycleActionHeartbeatCommand],
   "autoscaling:RollbackInstanceRefresh": [Scaling, AutoScaling.RollbackInstanceRefreshCommand],
   "autoscaling:SetInstanceHealth": [Scaling, AutoScaling.SetInstanceHealthCommand],

@@ -13,6 +13,7 @@ export type Metric =
   | "UnhealthyInstances"
   | "InstancesReplaced"
   | "RollOutsStopped"
+  | "UnprotectedGroups"
   | "Sweeps"
   | "SweepErrors";
 

@@ -66,6 +66,7 @@ const schema = z.object({
   warmUpTimeout: orElse(duration(8 * HOUR), "5m"),
   maxConcurrentDrains: orOff(drainLimit),
   replaceUnhealthyAfter: orOff(duration(30 * 24 * HOUR)),
+  autoProtect: orElse(yesOrNo, "false"),
   hookNames: orElse(hookNames, "node-drainer*"),
   dryRun: orElse(yesOrNo, "false"),
   waitForJobs: orElse(yesOrNo, "false"),

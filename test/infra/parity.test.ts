@@ -76,7 +76,7 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
 
   // The three are equal, so what follows holds for each.
   it("grant an optional call only when its setting is on", () => {
-    const optional = /SetInstanceHealth|^sns|^secretsmanager|^eks|CreateNetworkInterface/;
+    const optional = /SetInstanceHealth|PutLifecycleHook|^sns|^secretsmanager|^eks|CreateNetworkInterface/;
     expect(
       names.map((name) =>
         actionsOf(deployed.sam[name])
@@ -85,7 +85,13 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
       ),
     ).toEqual([
       ["eks:DescribeCluster"],
-      ["autoscaling:SetInstanceHealth", "ec2:CreateNetworkInterface", "secretsmanager:GetSecretValue", "sns:Publish"],
+      [
+        "autoscaling:PutLifecycleHook",
+        "autoscaling:SetInstanceHealth",
+        "ec2:CreateNetworkInterface",
+        "secretsmanager:GetSecretValue",
+        "sns:Publish",
+      ],
       ["autoscaling:SetInstanceHealth", "secretsmanager:GetSecretValue"],
     ]);
   });
@@ -103,7 +109,7 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
       Object.entries(Null).every(([key, absent]) => `${tag(key) === undefined}` === absent) &&
       Object.entries(StringEquals).every(([key, value]) => tag(key) === value);
     const writes = deployed.sam.everything.grants.filter(({ action }) => /^autoscaling:(?!Describe)/.test(action));
-    expect(actionsOf({ grants: writes.filter(holds) })).toHaveLength(allowed ? 5 : 0);
+    expect(actionsOf({ grants: writes.filter(holds) })).toHaveLength(allowed ? 6 : 0);
   });
 
   it("name only ARNs of the partition that they are deployed in", () => {
@@ -142,6 +148,10 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
         expect(() => readSettings({ CLUSTER_NAME: "prod", [setting]: pastTheHook })).toThrow(setting);
       }
     }
+  });
+
+  it("have the terminate hook default to ABANDON on request, under its usual name", () => {
+    expect(deployed.sam.everything.hooks).toMatchObject([{ name: "node-drainer-terminate", result: "ABANDON" }]);
   });
 
   it("leave the launch hook out when the gate is off, and all hooks when there is no group", () => {
@@ -202,6 +212,7 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
       LaunchesFailing: ["Sum", "GreaterThanOrEqualToThreshold", 1, 1, 300, "notBreaching"],
       SweepErrors: ["Minimum", "GreaterThanOrEqualToThreshold", 1, 3, 300, "notBreaching"],
       Sweeps: ["Sum", "LessThanThreshold", 1, 2, 300, "breaching"],
+      UnprotectedGroups: ["Minimum", "GreaterThanOrEqualToThreshold", 1, 1, 300, "notBreaching"],
     });
     for (const { actions } of alarms) expect(actions).toEqual([cases.everything.settings.NOTIFY_TOPIC_ARN]);
   });

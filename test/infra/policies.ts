@@ -26,6 +26,7 @@ export function grantedActions(): Record<"sam" | "cdk" | "terraform", string[]> 
     clusterName: "",
     logGroupArn: "",
     replacesInstances: true,
+    addsHooks: true,
     inVpc: true,
     topicArn: "any",
   };

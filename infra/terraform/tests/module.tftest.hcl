@@ -114,6 +114,20 @@ run "a_topic_in_another_region_is_refused" {
   expect_failures = [aws_lambda_function.this]
 }
 
+run "abandon_leaves_the_hooks_of_new_groups_alone_as_a_change_would_replace_those_groups" {
+  command = plan
+  variables { terminate_hook_default = "ABANDON" }
+
+  assert {
+    condition     = output.lifecycle_hooks[*].default_result == ["CONTINUE", "CONTINUE"]
+    error_message = "lifecycle_hooks must follow no default result."
+  }
+  assert {
+    condition     = output.retaining_lifecycle_hooks[*].default_result == ["ABANDON", "CONTINUE"]
+    error_message = "Only the terminate hook of a retaining group must default to ABANDON."
+  }
+}
+
 run "off_grants_no_replacing" {
   command = plan
   variables { replace_unhealthy_after = "Off" }

@@ -50,6 +50,7 @@ export function addCase(stack: Stack, NodeDrainer, { settings, groups, inVpc, ..
     notifyTopic: notifyTopicArn && Topic.fromTopicArn(stack, "Topic", notifyTopicArn),
     notifyWebhookUrl: notifyWebhookUrl && SecretValue.unsafePlainText(notifyWebhookUrl),
     launchGate: options.launchGate,
+    terminateHookDefault: options.terminateHookDefault,
     functionName: options.functionName,
     logRetention: options.logRetentionDays,
     memorySize: options.memorySize,

@@ -5,11 +5,21 @@ import { attempt, root, run } from "./tools.ts";
 
 export const templatePath = join(root, "infra/sam/template.yaml");
 
-export function parametersOf({ settings, groups, launchGate, inVpc, functionName, logRetentionDays, memorySize }) {
+export function parametersOf({
+  settings,
+  groups,
+  launchGate,
+  inVpc,
+  functionName,
+  logRetentionDays,
+  memorySize,
+  ...options
+}) {
   return {
     ...Object.fromEntries(Object.entries(settings).map(([name, value]) => [pascalCase(name), value])),
     AutoScalingGroups: groups.join(","),
     LaunchGate: launchGate?.toString(),
+    TerminateHookDefault: options.terminateHookDefault,
     FunctionName: functionName,
     LogRetentionDays: logRetentionDays,
     MemorySize: memorySize,

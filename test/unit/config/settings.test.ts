@@ -13,6 +13,7 @@ describe("settings", () => {
       readyTimeout: 900_000,
       warmUpTimeout: 300_000,
       hookNames: ["node-drainer*"],
+      autoProtect: false,
       dryRun: false,
       waitForJobs: false,
       onMaintenanceNotice: "avoid",
