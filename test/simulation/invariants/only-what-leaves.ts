@@ -54,7 +54,12 @@ export function onlyWhatLeavesIsTouched(truth: Truth) {
   truth.onMark(({ node, instanceId: id, mark, set }) => {
     const what = `${node.metadata.name} got the ${mark}`;
     if (!set) return;
-    if (mark.endsWith("out-of-service:NoExecute")) {
+    if (mark.endsWith("/scale-down-disabled")) {
+      const isNew = aws
+        .actionsOf(id)
+        .some((gate) => gate.transition === "launch" && isFresh(gate.endedAt ?? truth.now));
+      if (!isNew || !mayShun(id)) violated(what, id);
+    } else if (mark.endsWith("out-of-service:NoExecute")) {
       // Between `stopping` or `shutting-down` and the end, a machine may still write to its volumes.
       const off = ["stopped", "terminated"].includes(aws.machine(id).state);
       if (!off && !isFresh(aws.machine(id).launchTime)) violated(what, id);
