@@ -7,6 +7,7 @@ import type { Follower } from "./live.ts";
 export const INSTANCE_LABEL = "node-drainer/instance";
 export const MARKS_ANNOTATION = "node-drainer/marks";
 export const EXCLUDE_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
+const SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 export const instanceIdOf = (providerId = ""): string | undefined =>
   /^(?:aws:\/\/(?:.*\/)?)?(i-(?:[\da-f]{8}|[\da-f]{17}))$/.exec(providerId)?.[1];
@@ -33,6 +34,7 @@ function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeVi
     cordonedWith: metadata.managedFields?.find(({ fieldsV1 }) => setsCordon(fieldsV1))?.manager,
     taints: spec.taints ?? [],
     excludeLabel: metadata.labels?.[EXCLUDE_LABEL],
+    scaleDownDisabled: metadata.annotations?.[SCALE_DOWN_DISABLED],
     attachedVolumes: status.volumesAttached?.length ?? 0,
     marks: metadata.annotations?.[MARKS_ANNOTATION],
   };
@@ -68,7 +70,7 @@ export function createNodes(client: Client, follower: Follower): Cluster["nodes"
     },
     followNamed: (name, scope) => follower.follow(nodes({ fieldSelector: `metadata.name=${fieldValue(name)}` }), scope),
     followAll: (scope, firstPageOnly) => follower.follow({ ...nodes(), firstPageOnly }, scope),
-    async patch(node, { marks, labelled, cordoned, excludeLabel, taints }) {
+    async patch(node, { marks, labelled, cordoned, excludeLabel, taints, scaleDownDisabled }) {
       const body = {
         metadata: {
           resourceVersion: node.version,
@@ -76,7 +78,10 @@ export function createNodes(client: Client, follower: Follower): Cluster["nodes"
             [INSTANCE_LABEL]: labelled ? node.instanceId : null,
             ...(excludeLabel !== undefined && { [EXCLUDE_LABEL]: excludeLabel }),
           },
-          annotations: { [MARKS_ANNOTATION]: marks },
+          annotations: {
+            [MARKS_ANNOTATION]: marks,
+            ...(scaleDownDisabled !== undefined && { [SCALE_DOWN_DISABLED]: scaleDownDisabled }),
+          },
         },
         spec: { ...(cordoned !== undefined && { unschedulable: cordoned || null }), ...(taints && { taints }) },
       };

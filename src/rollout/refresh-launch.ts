@@ -1,7 +1,9 @@
-import { SECOND } from "../base/clock.ts";
+import { iso, SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { isInService } from "../model/instance-state.ts";
+import type { NodeView } from "../model/node.ts";
 import { legOf, type Refresh } from "../model/refresh.ts";
+import { setProtected } from "../state/marks.ts";
 import { type Job, type Wait, wait } from "../worker/job.ts";
 import { isBetweenBatches } from "./batches.ts";
 import { type Trouble, watchCanaries } from "./canary.ts";
@@ -15,6 +17,7 @@ export class RefreshLaunch {
   /** The refresh that was under way when this launch was first seen. */
   private readonly refresh: Promise<Refresh | undefined>;
   private canaries: { verdict: Trouble | "stopped" | undefined; until: number } | undefined;
+  private protectionSettled = false;
 
   constructor(private readonly job: Job) {
     this.earlierBatch = new EarlierBatch(job);
@@ -39,11 +42,25 @@ export class RefreshLaunch {
   }
 
   /** For a node that is Ready: what it must still wait for. */
-  async pending(): Promise<Wait | undefined> {
+  async pending(node: NodeView): Promise<Wait | undefined> {
+    await this.protect(node);
     const earlier = await this.earlierBatch.pending();
     const trouble = earlier ? undefined : await this.lookAtCanaries();
     if (!trouble || trouble === "stopped") return earlier;
     return wait({ kind: "canary", subject: trouble.instance.id, detail: trouble.reason }, this.canaries?.until);
+  }
+
+  /** The node is empty until its batch's pods arrive, so cluster-autoscaler would take it for unneeded. */
+  private async protect(node: NodeView): Promise<void> {
+    const { clock, cloud, cluster, group, tracker, scope, log } = this.job;
+    if (this.protectionSettled || !(await this.refresh)) return;
+    try {
+      if (legOf(await cloud.refreshes.latest(group.name, SECOND)))
+        await tracker.edit(cluster.nodes, node, setProtected(iso(clock.now())), () => this.job.confirm());
+      this.protectionSettled = true;
+    } catch (error) {
+      if (!scope.closed) log.warn(`Could not protect the node from scale-down: ${messageOf(error)}`);
+    }
   }
 
   private async lookAtCanaries(): Promise<Trouble | "stopped" | undefined> {

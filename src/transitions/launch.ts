@@ -51,7 +51,7 @@ export class LaunchGate implements Task {
     );
     if (!known || restored !== node) reportRestored(this.job, node, restored);
     this.awakeNode = node.uid;
-    const held = await this.refresh.pending();
+    const held = await this.refresh.pending(restored);
     if (held && !lock.noted.passed) lock.note({ passed: true });
     return held ?? proceed(`node ${node.name} is Ready`);
   }
