@@ -40,12 +40,18 @@ export function describeBatch(batch: Batch, capacity: Capacity): string {
   return `${fewest < most ? `${fewest} or ` : ""}${count(most, "instance")} at a time`;
 }
 
+interface Checkpoint {
+  percent: number;
+  instances: number;
+}
+
 /**
- * The lowest checkpoint that takes `canaries` of the `replacing` instances to reach, and how many it really takes:
- * of more than a hundred, one percent is more than one.
+ * The lowest checkpoint that takes `canaries` of a group's instances to reach, and how many it takes at most: of more
+ * than a hundred, one percent is more than one. AWS does not say whether the instances that it skips count, and
+ * counting them errs towards fewer canaries.
  */
-export function checkpointFor(canaries: number, replacing: number): { percent: number; instances: number } {
+export function checkpointFor(canaries: number, replacing: number, size = replacing): Checkpoint {
   if (canaries >= replacing) return { percent: 100, instances: replacing };
-  const percent = Math.min(99, Math.floor((100 * (canaries - 1)) / replacing) + 1);
-  return { percent, instances: Math.ceil((replacing * percent) / 100) };
+  const percent = Math.min(99, Math.floor((100 * (canaries - 1)) / size) + 1);
+  return { percent, instances: Math.min(replacing, Math.ceil((size * percent) / 100)) };
 }

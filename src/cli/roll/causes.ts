@@ -54,13 +54,19 @@ export function weighSetup(proposal: Proposal, { all, rollback }: RollOptions): 
   return causes.map((cause) => ({ group: group.name, ...cause }));
 }
 
-/** A version that has failed a roll-out is refused. Any other stop is only mentioned. */
-export function weighHistory({ group, target }: Proposal, { retry }: RollOptions) {
-  // A function of the first release gives no `templates` or `failedVersions`.
-  const { name, refresh, templates = [], failedVersions = [] } = group;
-  const failures = failedVersions
+/** How the version that would be rolled out has failed before. */
+export function failuresOf({ group, target }: Proposal): string[] {
+  // A function of the first release gives neither.
+  const { templates = [], failedVersions = [] } = group;
+  return failedVersions
     .filter(({ template }) => (target?.templates ?? templates).includes(template))
     .map(({ template, reason, at }) => `${template} failed a roll-out at ${at.replace(/\.\d+Z$/, "Z")}: ${reason}`);
+}
+
+/** A version that has failed a roll-out is refused. Any other stop is only mentioned. */
+export function weighHistory(proposal: Proposal, { retry }: RollOptions): { causes: Cause[]; remarks: string[] } {
+  const { name, refresh } = proposal.group;
+  const failures = failuresOf(proposal);
   const fix = "Roll out a mended version, or give --retry to try this one again.";
   if (failures.length > 0 && !retry)
     return { causes: failures.map((reason) => ({ group: name, reason, fix })), remarks: [] };

@@ -8,7 +8,7 @@ import { findingLines } from "../views/check.ts";
 import { batchSizes, checkpointFor, describeBatch } from "./batch.ts";
 import { type Cause, weighFindings, weighHistory, weighInstances, weighPlan, weighSetup } from "./causes.ts";
 import { canaryOf, type RollOptions } from "./options.ts";
-import { type Proposal, rollbackObstacle } from "./proposal.ts";
+import { type Proposal, rollbackObstacle, staying } from "./proposal.ts";
 
 const MAX_REMARKS = 15;
 
@@ -66,13 +66,15 @@ export async function preflight(
 }
 
 function termsOf(proposal: Proposal, options: RollOptions): string[][] {
-  const { target, setup, going, warmUpSeconds } = proposal;
+  const { group, target, setup, going, warmUpSeconds } = proposal;
   const canary = going.length > 0 ? canaryOf(options) : undefined;
-  const first = canary && checkpointFor(canary.instances, going.length).instances;
+  const size = staying(group).length;
+  const most = canary ? checkpointFor(canary.instances, going.length, size).instances : 0;
+  const first = `${most > 1 && going.length < size ? "up to " : ""}${count(most, "instance")}`;
   const rollsBack = options.rollback && !rollbackObstacle(proposal);
   const terms = {
     "to:": target && `${target.templates[0]}${target.saved ? "" : ", which the group keeps only on success"}`,
-    "canary:": canary && `${count(first ?? 0, "instance")} first, then a soak of ${formatDuration(canary.soakMs)}`,
+    "canary:": canary && `${first} first, then a soak of ${formatDuration(canary.soakMs)}`,
     "alarms:": options.alarms?.join(", "),
     "warm-up:": warmUpSeconds && `${formatDuration(warmUpSeconds * 1000)}, for the load balancer's health checks`,
     "if stopped:": rollsBack && `back to version ${setup?.templates[0]?.version}`,

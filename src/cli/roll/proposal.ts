@@ -118,7 +118,7 @@ export function rollbackObstacle({ setup, target, ssmImage }: Proposal): { reaso
 
 /** `gated`: the group has our launch hook. */
 export function preferencesFor(proposal: Proposal, options: RollOptions, gated: boolean): RefreshPreferences {
-  const { capacity, setup, going, warmUpSeconds } = proposal;
+  const { capacity, setup, warmUpSeconds } = proposal;
   const { batch, all, rollback, alarms } = options;
   // Behind the launch gate, InService means that the node is Ready: only a load balancer is left to wait for.
   const InstanceWarmup = warmUpSeconds ?? (gated && setup ? 0 : undefined);
@@ -127,16 +127,16 @@ export function preferencesFor(proposal: Proposal, options: RollOptions, gated: 
     MaxHealthyPercentage: 100 + surgePercent(batch, capacity),
     SkipMatching: !all,
     ...(InstanceWarmup !== undefined && { InstanceWarmup }),
-    ...soakFor(going.length, options),
+    ...soakFor(proposal, options),
     ...(alarms?.length && { AlarmSpecification: { Alarms: alarms } }),
     ...(rollback && !rollbackObstacle(proposal) && { AutoRollback: true }),
   };
 }
 
-function soakFor(replacing: number, options: RollOptions): Partial<RefreshPreferences> {
+function soakFor({ group, going }: Proposal, options: RollOptions): Partial<RefreshPreferences> {
   const canary = canaryOf(options);
-  if (!canary || replacing === 0) return {};
-  const { percent } = checkpointFor(canary.instances, replacing);
+  if (!canary || going.length === 0) return {};
+  const { percent } = checkpointFor(canary.instances, going.length, staying(group).length);
   const seconds = canary.soakMs / SECOND;
   // Auto Scaling does not wait at the last checkpoint, and a refresh that has ended cannot be rolled back.
   return percent < 100 ? { CheckpointPercentages: [percent, 100], CheckpointDelay: seconds } : { BakeTime: seconds };

@@ -5,7 +5,7 @@ import { EXIT } from "../exit.ts";
 import { statusFor } from "../names.ts";
 import type { Session } from "../session.ts";
 import { styled } from "../text.ts";
-import type { Cause } from "./causes.ts";
+import { type Cause, failuresOf } from "./causes.ts";
 import { Follower } from "./follow.ts";
 import { farewell, nextSteps, type Standing } from "./leaving.ts";
 import type { RollOptions } from "./options.ts";
@@ -140,9 +140,13 @@ class Roll {
     return confirm("Start the roll-out? [y/N] ");
   }
 
-  private upToDate({ group: { name, instances } }: Proposal): GroupResult {
+  private upToDate(proposal: Proposal): GroupResult {
+    const { name, instances } = proposal.group;
     const hint = instances.length > 0 && !this.options.all ? " --all replaces its instances anyway." : "";
-    this.session.out.print([styled("green", `Group ${name} is up to date.`), hint]);
+    this.session.out.print(
+      [styled("green", `Group ${name} is up to date.`), hint],
+      ...failuresOf(proposal).map((failure) => [styled("yellow", "warning: "), failure]),
+    );
     return { name, result: "up-to-date", refreshId: null, reason: null };
   }
 

@@ -137,6 +137,11 @@ describe("a version that has failed a roll-out", () => {
     expect((await roll([on(V1), DONE])).code).toBe(0);
   });
 
+  it("is named where the group has nothing left to replace", async () => {
+    const done = aStatus({ templates: [V2], failedVersions, instances: [anInstance({ outdated: false })] });
+    expect((await roll([done])).said).toMatch(/up to date.*warning: .*version 2 failed a roll-out/s);
+  });
+
   it("is not presumed from a blocked drain, which is only mentioned", async () => {
     const before = refreshing("Cancelled", { stoppedBecause: "the drain was abandoned" });
     const said = expect.stringContaining("the last roll-out was stopped: the drain was abandoned");
@@ -168,6 +173,14 @@ describe("a canary", () => {
     const { started, said } = await roll([group(size), DONE], { ...options, alarms: ["errors"] });
     expect(started).toMatchObject([{ ...preferences, AlarmSpecification: { Alarms: ["errors"] } }]);
     expect(said).toContain(words);
+  });
+
+  it("is no more than were asked for where most are up to date, whether or not Auto Scaling counts those", async () => {
+    const instances = Array.from({ length: 20 }, (_, index) => anInstance({ outdated: index < 4 }));
+    const { started, said } = await roll([aStatus({ desiredCapacity: 20, instances }), DONE], { canary: 2 });
+    const [percent] = started[0].CheckpointPercentages;
+    expect([20, 4].map((counted) => Math.ceil((counted * percent) / 100))).toEqual([2, 1]);
+    expect(said).toContain("up to 2 instances first");
   });
 
   it("is said to be soaking, and until when", async () => {
