@@ -119,7 +119,7 @@ export class Volumes {
       await this.#client.createIfAbsent(ATTACHMENTS, {
         apiVersion: "storage.k8s.io/v1",
         kind: "VolumeAttachment",
-        metadata: { name },
+        metadata: { name, finalizers: ["external-attacher/ebs-csi-aws-com"] },
         spec: { attacher: DRIVER, nodeName: node, source: { persistentVolumeName: volume } },
       });
       await this.#client.patch(`${ATTACHMENTS}/${name}/status`, { status: { attached: true } });
@@ -130,11 +130,14 @@ export class Volumes {
 
   #detach(attachment: Attachment) {
     attachment.detaching = true;
+    const path = `${ATTACHMENTS}/${attachmentName(attachment)}`;
+    // The controller deletes the object at once, and the driver's finalizer keeps it until the volume is free.
+    const deleted = attachment.attached.then(() => this.#life.persist(() => this.#client.delete(path)));
     this.#life.after(attachment.detachMs, async () => {
-      await attachment.attached;
+      await deleted;
       await this.#held;
       await this.#life.persist(async () => {
-        await this.#client.delete(`${ATTACHMENTS}/${attachmentName(attachment)}`);
+        await this.#client.patch(path, { metadata: { finalizers: null } });
         await this.#reportOnNode(attachment, false);
       });
       this.#attachments.delete(attachment.volume);

@@ -5,6 +5,7 @@ import { until } from "../../sandbox/until.ts";
 // A sweep sees every Lease and marked node of its cluster, so a scenario must have the cluster to itself. Starting one
 // costs seconds of CPU, so each worker keeps those it has started and wipes them. They end with the worker.
 const idle: ControlPlane[] = [];
+const ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments";
 
 export const borrowPlane = async () => idle.pop() ?? (await startControlPlane());
 
@@ -29,12 +30,14 @@ async function wipe(kube: Client, namespace: string) {
     ...own("/apis/policy/v1", ["poddisruptionbudgets"]),
     ...own("/apis/elbv2.k8s.aws/v1beta1", ["targetgroupbindings"]),
     "/api/v1/nodes",
-    "/apis/storage.k8s.io/v1/volumeattachments",
+    ATTACHMENTS,
     "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
     "/apis/coordination.k8s.io/v1/namespaces/node-drainer/leases",
     "/api/v1/namespaces/default/events",
   ];
   for (const collection of collections) await kube.delete(collection, now);
+  for (const { metadata } of await kube.list(ATTACHMENTS))
+    await kube.patch(`${ATTACHMENTS}/${metadata.name}`, { metadata: { finalizers: null } });
 
   await until("no pod is left", async () => {
     const pods = await kube.list("/api/v1/pods");
