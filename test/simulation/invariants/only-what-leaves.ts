@@ -4,6 +4,7 @@ import { isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { REPLACE_FIRST } from "../workloads.ts";
 import { DRAINER, instanceOf, PERSON } from "../world.ts";
+import { isDaemonOrMirror } from "./pods.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
 const INVARIANT = "1 (only what leaves is touched)";
@@ -13,9 +14,6 @@ const STALE_PROOF_MS = 3 * SECOND;
 const STALE_PROOF_IN_TROUBLE_MS = MINUTE;
 /** A fault is noted when its call begins, and holds the answer up for this long. */
 const SLOW_CALL_MS = 10 * SECOND;
-
-export const isDaemonOrMirror = ({ metadata }) =>
-  metadata.ownerReferences?.[0].kind === "DaemonSet" || metadata.annotations?.["kubernetes.io/config.mirror"];
 
 export function onlyWhatLeavesIsTouched(truth: Truth) {
   const { world, lambda } = truth;
@@ -64,7 +62,7 @@ export function onlyWhatLeavesIsTouched(truth: Truth) {
       const off = ["stopped", "terminated"].includes(aws.machine(id).state);
       if (!off && !isFresh(aws.machine(id).launchTime)) violated(what, id);
     } else if (mark.endsWith(":PreferNoSchedule")) {
-      if (!mayShun(id)) violated(what, id);
+      if (!mayShun(id) && !mayDrain(id)) violated(what, id);
     } else if (/^(label|annotation) node-drainer\//.test(mark)) {
       // These only record the other marks, so they also change while one of those is being undone.
       const hasOthers = [...truth.authors.get(node.metadata.uid)].some(
