@@ -3,6 +3,7 @@ import { LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { Chance } from "./chance.ts";
 import { MEDDLING } from "./meddling.ts";
 import type { GroupPlan, Plan } from "./plan.ts";
+import { THEMES, type Theme, WEEK_SECONDS } from "./themes.ts";
 import { TRAITS, type Workload } from "./workloads.ts";
 
 const BUDGETS = [
@@ -24,7 +25,7 @@ const ANYWHERE = [
   ...["scale in", "scale in", "scale in", "replace", "replace", "autoscaler scales in", "scale out", "scale out"],
   ...["scale to zero", "refresh", "bad image", "standby", "kubelet dies", "machine vanishes", "person cordons"],
   ...["person marks", "budgets are lifted", "namespace is deleted", "replayed event", "pasted event"],
-  ...["scheduled maintenance", "false Spot warning"],
+  ...["scheduled maintenance", "false Spot warning", "new template version", "image is mended", "replica flaps"],
 ];
 const WITH_A_POOL = [
   "scale in",
@@ -36,6 +37,8 @@ const WITH_A_POOL = [
   "empty the pool",
 ];
 const ON_SPOT = ["Spot interruption", "Spot interruption", "false Spot warning", "rebalance advice"];
+const DEFAULT_TIMEOUTS = { DRAIN_TIMEOUT: 3600, READY_TIMEOUT: 900, WARM_UP_TIMEOUT: 300 };
+const LONG_GRACE_SECONDS = [600, 3600, 4800, WEEK_SECONDS];
 
 function aWorkload(chance: Chance): Workload {
   const kind = chance.pick([
@@ -47,18 +50,23 @@ function aWorkload(chance: Chance): Workload {
     "DaemonSet",
     "Job",
     "Pod",
+    "Custom",
     "Mirror",
   ] as const);
   if (kind === "DaemonSet" || kind === "Mirror") return { kind };
   const traits = (Object.keys(TRAITS) as Workload["traits"]).filter(() => chance.happens(0.07));
   const replacedFirst = kind === "Deployment" && chance.happens(0.15);
+  const restartPolicy =
+    kind === "Pod" || kind === "Custom" ? chance.pick(["Always", "Never", "Never", "OnFailure"] as const) : undefined;
+  const ends = kind === "Job" || (restartPolicy && restartPolicy !== "Always" && chance.happens(0.7));
   return {
     kind,
+    restartPolicy,
     replicas: replacedFirst ? 1 : chance.between(1, 4),
     startMs: chance.pick([500, 3000, 15_000]),
     stopMs: chance.pick([100, 2000, 2000, 20_000, 10 * MINUTE]),
-    graceSeconds: chance.pick([5, 30, 30, 150]),
-    finishMs: kind === "Job" ? chance.between(10, 200) * SECOND : undefined,
+    graceSeconds: chance.pick(chance.happens(0.15) ? LONG_GRACE_SECONDS : [5, 30, 30, 150]),
+    finishMs: ends ? chance.between(10, 200) * SECOND : undefined,
     detachMs: kind === "StatefulSet" && chance.happens(0.6) ? chance.pick([500, 12_000]) : undefined,
     budgets: chance.happens(0.5) ? chance.several(1, chance.happens(0.1) ? 2 : 1, () => chance.pick(BUDGETS)) : [],
     traits: replacedFirst ? [...traits, "replaceFirst"] : traits,
@@ -116,11 +124,26 @@ export function generate(seed: number): Plan {
   const shortHooks = !faulty && chance.happens(0.4);
   const groups = chance.several(1, chance.happens(0.3) ? 2 : 1, (index) => aGroup(chance, index, shortHooks));
 
+  const byDefault = chance.happens(0.12);
+  const timeouts = byDefault
+    ? DEFAULT_TIMEOUTS
+    : {
+        DRAIN_TIMEOUT: chance.pick([60, 150, 300]),
+        READY_TIMEOUT: chance.pick([90, 180]),
+        WARM_UP_TIMEOUT: chance.pick([60, 120]),
+      };
+  const theme: Theme | undefined = sometimes(0.15, chance.pick(Object.values(THEMES)))?.(chance, timeouts);
+  Object.assign(groups[0], theme?.group);
+
+  // Some long drains must meet a step or a fault near their end.
+  const pauses = byDefault && chance.happens(0.25) ? [20, 100, 2000] : [1, 20, 100];
   let at = 0;
-  const story: Plan["story"] = chance.several(1, 5, () => {
-    at += chance.between(0, chance.pick([1, 20, 100]) * SECOND);
+  const story: Plan["story"] = chance.several(theme ? 0 : 1, theme ? 2 : 5, () => {
+    at += chance.between(0, chance.pick(pauses) * SECOND);
     return aStep(chance, groups, at);
   });
+  story.unshift(...(theme?.story ?? []));
+  at = Math.max(...story.map((step) => step.at));
   if (chance.happens(0.2)) {
     const forMs = chance.happens(0.01) ? HOUR : chance.between(5, 300) * SECOND;
     const how = chance.pick(["refused", "silent", "503", "401"]);
@@ -140,18 +163,17 @@ export function generate(seed: number): Plan {
   return {
     seed,
     settings: {
-      DRAIN_TIMEOUT: chance.pick([60, 150, 300]),
-      READY_TIMEOUT: chance.pick([90, 180]),
-      WARM_UP_TIMEOUT: chance.pick([60, 120]),
+      ...timeouts,
       ON_DRAIN_TIMEOUT: sometimes(0.3, "force"),
       MAX_CONCURRENT_DRAINS: sometimes(0.3, chance.between(1, 2)),
       REPLACE_UNHEALTHY_AFTER: sometimes(0.2, 120),
       WAIT_FOR_JOBS: sometimes(0.3, "true"),
       ON_MAINTENANCE_NOTICE: sometimes(0.3, "replace"),
       DRY_RUN: sometimes(0.02, "true"),
+      ...theme?.settings,
     },
     groups,
-    workloads: chance.several(1, 3, () => aWorkload(chance)),
+    workloads: [...(theme?.workloads ?? []), ...chance.several(theme ? 0 : 1, theme ? 1 : 3, () => aWorkload(chance))],
     story,
     calmAfter: at + chance.between(20, 150) * SECOND,
     meddling: sometimes(0.35, { chance: 0.6, kinds: Object.keys(MEDDLING) as Plan["meddling"]["kinds"] }),

@@ -75,6 +75,24 @@ export const HAPPENINGS = {
     world.badImage = flaw;
     return flaw;
   },
+  "image is mended": (world: World) => {
+    const flaw = world.badImage;
+    world.badImage = undefined;
+    return flaw;
+  },
+  "new template version": toAGroup(({ aws }, { name }) => aws.newTemplateVersion(name)),
+  /** A Ready pod fails its probe and passes it again, over and over. */
+  "replica flaps": toAnInstance(({ kubeletOf, kubelets, clock }, id, { forMs = 5 * MINUTE, everyMs = 25 * SECOND }) => {
+    const isServing = ({ ready, owner }) => ready && ["ReplicaSet", "StatefulSet"].includes(owner);
+    const run = kubeletOf.get(id).running().find(isServing);
+    const until = clock.now() + forMs;
+    const flap = () => {
+      if (run.end || (run.ready && clock.now() >= until)) return;
+      kubelets.setReady(run, !run.ready);
+      clock.after(everyMs, flap);
+    };
+    if (run) flap();
+  }),
 
   "Spot interruption": toAnInstance(({ aws }, id) => aws.machine(id).spot && aws.interruptSpot(id)),
   "false Spot warning": toAnInstance(({ aws }, id) => aws.interruptSpot(id, { dies: false })),

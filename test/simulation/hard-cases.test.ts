@@ -94,7 +94,7 @@ describe("a drain", () => {
   it("lets pods that were left to finish go early enough for their budget", async () => {
     const budgets = [{ maxUnavailable: 1 }];
     const run = await start({
-      workloads: [{ kind: "Deployment", replicas: 6, startMs: 40 * SECOND, traits: ["notSafeToEvict"], budgets }],
+      workloads: [{ kind: "Deployment", replicas: 6, startMs: 40 * SECOND, traits: ["laterNotSafeToEvict"], budgets }],
     });
     await run.pass(62 * MINUTE);
     expect(run.loggedAt(/Evicted/)).toBeGreaterThan(45 * MINUTE);
@@ -156,7 +156,7 @@ describe("a roll-out", () => {
 
   it("is not stopped by a pod that was left to finish and starts slowly", async () => {
     const run = await start({
-      workloads: [{ kind: "Deployment", replicas: 2, startMs: 90 * SECOND, traits: ["notSafeToEvict"] }],
+      workloads: [{ kind: "Deployment", replicas: 2, startMs: 90 * SECOND, traits: ["laterNotSafeToEvict"] }],
       story: [refresh],
     });
     await run.pass(3 * HOUR);

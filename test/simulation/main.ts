@@ -1,4 +1,5 @@
 import "../support/isolate.ts";
+import { randomInt } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { Command } from "commander";
 import { generate } from "./generate.ts";
@@ -6,10 +7,17 @@ import { wholeNumber } from "./options.ts";
 import { playSeeds } from "./pool.ts";
 import { explain } from "./run.ts";
 
-const { count, first, seed, workers, calls, keepGoing } = new Command("npm run simulate --")
+const {
+  count,
+  first = randomInt(1_000_000, 1_000_000_000),
+  seed,
+  workers,
+  calls,
+  keepGoing,
+} = new Command("npm run simulate --")
   .description("Plays generated clusters, stories and faults against the function, and checks the invariants.")
   .option("--count <n>", "how many seeds", wholeNumber, 100_000)
-  .option("--first <n>", "the first seed", wholeNumber, 1)
+  .option("--first <n>", "the first seed (default: a random one)", wholeNumber)
   .option("--workers <n>", "how many threads", wholeNumber, availableParallelism())
   .option("--keep-going", "list every failing seed instead of stopping at the first")
   .option("--seed <n>", "play this one seed and print its timeline", wholeNumber)
@@ -30,6 +38,7 @@ async function playMany() {
   const summary = () =>
     `${total.seeds} seeds, ${failures.length} failing, ${total.hooks} lifecycle actions, ${total.calls} outside calls, ` +
     `${Math.round((performance.now() - startedAt) / 1000)} s`;
+  console.log(`Playing ${count} seeds: --first ${first}`);
   await playSeeds({ first, count, workers }, (result) => {
     total.seeds++;
     total.calls += result.calls;

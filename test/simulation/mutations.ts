@@ -63,7 +63,7 @@ export const MUTATIONS: Mutation[] = [
   },
   {
     name: "a pod may get no grace at all",
-    file: "src/policy/timing.ts",
+    file: "src/policy/timetable.ts",
     from: "return secondsLeft < pod.graceSeconds ? secondsLeft : undefined;",
     to: "return secondsLeft < pod.graceSeconds ? 0 : undefined;",
   },

@@ -106,6 +106,25 @@ describe("a Spot drain", () => {
     expect(drains()).toMatchObject([{ result: "CONTINUE" }]);
   });
 
+  it("leaves the instance to the hook that has joined it, when the warning comes a second time", async () => {
+    // The second delivery outlives the hook's invocation by a minute, which makes it look worth handing over to.
+    const { world, instances, drains, pass, until } = await startStory({
+      groups,
+      workloads: [{ kind: "Deployment", replicas: 2, stopMs: HOUR, graceSeconds: 150 }],
+      story: [],
+      settings: { DRAIN_TIMEOUT: 150 },
+      invocationSeconds: 240,
+      firstSweepAt: 45 * SECOND,
+    });
+    const warning = world.aws.interruptSpot(instances[0], { dies: false });
+    await pass(2 * SECOND);
+    world.aws.scaleIn(instances[0]);
+    await pass(MINUTE);
+    world.aws.account.tell("event", warning);
+    await until(() => drains()[0].result, MINUTE);
+    expect(drains()).toMatchObject([{ result: "CONTINUE" }]);
+  });
+
   it("whose warning was false does not let a later drain delete past a budget", async () => {
     // The outage keeps the pod on the node through the two minutes, and the warning's mark is still there after it.
     const { instances, drains, runsOn, finish } = await startStory({
@@ -147,6 +166,21 @@ describe("a gate that is held for a refresh's previous batch", () => {
     await until(() => gate.result, 245 * SECOND);
     expect(gate.result).toBe("ABANDON");
     expect(gate.endedAt - deletedAt).toBeGreaterThanOrEqual(240 * SECOND);
+  });
+
+  it("ends with that drain, when an invocation completes it just after a sweep has taken its Lease", async () => {
+    const { world, gate, drains, runsOn, pass, until, silenceWatches } = await heldPastItsTimeout();
+    const [drain] = drains();
+    const holder = () => world.cluster.store.get(KINDS.leases, drain.instanceId, "node-drainer").spec.holderIdentity;
+    const first = holder();
+    await until(() => holder() !== first);
+    await pass(SECOND / 4);
+    // Only the first holder sees the pod end, so the sweep has no reason to look at the hook.
+    silenceWatches(/\/pods spec\.nodeName=/, "the newest");
+    world.kubelets.exit(runsOn(drain.instanceId)[0]);
+    await until(() => drain.result);
+    await pass(5 * SECOND);
+    expect([drain.result, gate.result]).toEqual(["CONTINUE", "CONTINUE"]);
   });
 
   it("is not held further by a drain that began later", async () => {

@@ -3,10 +3,13 @@ import { activeRefresh, inTransition, membersOf } from "../sandbox/aws/groups.ts
 import { tellStory } from "./happenings.ts";
 import { hooksEndInTime } from "./invariants/hooks-end-in-time.ts";
 import { noPodIsLost } from "./invariants/no-pod-lost.ts";
+import { noPodLeavesEarly } from "./invariants/none-too-early.ts";
+import { noPodLeavesLate } from "./invariants/none-too-late.ts";
 import { foreignMarksStay, leftOver, TIDY } from "./invariants/nothing-left-behind.ts";
 import { onlyWhatLeavesIsTouched } from "./invariants/only-what-leaves.ts";
-import { exitsAreOrderly } from "./invariants/orderly-exits.ts";
+import { refreshStopsForCause } from "./invariants/refresh-stops-for-cause.ts";
 import { theFunctionHoldsUp } from "./invariants/sound-calls.ts";
+import { Timetable } from "./invariants/timetable.ts";
 import { SPOT_NOTICE_MS, Truth } from "./invariants/truth.ts";
 import { Lambda } from "./lambda.ts";
 import { meddle } from "./meddling.ts";
@@ -18,6 +21,8 @@ import { World } from "./world.ts";
 const TIDY_WITHIN_MS = 3 * MINUTE;
 /** "Well after the deadline", for a Spot warning that came to nothing. */
 const FALSE_WARNING_MS = SPOT_NOTICE_MS + 5 * MINUTE;
+/** A refresh may take each instance in turn, and each drain its whole timeout. */
+const MOST_DRAINS_IN_A_ROW = 10;
 const LOOK_EVERY_MS = 5 * SECOND;
 
 /** One plan, played with the invariants watching every write and every answer. */
@@ -32,15 +37,18 @@ export class Simulation {
     const { world, lambda, truth } = simulation;
     await world.build();
     if (traced) simulation.timeline = keepTimeline(world);
+    const timetable = new Timetable(truth);
     for (const watch of [
       theFunctionHoldsUp,
       onlyWhatLeavesIsTouched,
       noPodIsLost,
-      exitsAreOrderly,
       hooksEndInTime,
       foreignMarksStay,
+      noPodLeavesLate,
+      noPodLeavesEarly,
+      refreshStopsForCause,
     ])
-      watch(truth);
+      watch(truth, timetable);
     lambda.start();
     meddle(world);
     tellStory(world);
@@ -65,7 +73,7 @@ export class Simulation {
     const { world, truth, lambda } = this;
     // A group takes a moment to act on the story's last step.
     await this.advance(Math.max(0, world.calmAt - truth.now) + LOOK_EVERY_MS);
-    const giveUpAt = truth.now + lambda.settings.drainTimeout + 3 * HOUR;
+    const giveUpAt = truth.now + MOST_DRAINS_IN_A_ROW * lambda.settings.drainTimeout + 3 * HOUR;
     let busyAt = truth.now;
     while (this.violations.length === 0) {
       const resting = this.isAtRest();

@@ -60,8 +60,8 @@ export async function startStory(parts: Partial<Plan>) {
       expect(run.violations).toEqual([]);
     },
     /** The function's open watches that match tell nothing more. One that it opens later works. */
-    silenceWatches(pattern: RegExp) {
-      const matching = watches.filter(({ name }) => pattern.test(name));
+    silenceWatches(pattern: RegExp, only?: "the newest") {
+      const matching = watches.filter(({ name }) => pattern.test(name)).slice(only ? -1 : 0);
       expect(matching, `watches like ${pattern}`).not.toEqual([]);
       for (const opened of matching) opened.silent = true;
     },

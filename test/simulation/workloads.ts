@@ -3,12 +3,14 @@ import type { MemoryCluster } from "../sandbox/memory/cluster.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
 
 export interface Workload {
-  kind: "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod" | "Mirror";
+  kind: "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod" | "Custom" | "Mirror";
   replicas?: number;
   startMs?: number;
   stopMs?: number;
   finishMs?: number;
   graceSeconds?: number;
+  /** Of a bare pod or one with a custom owner. A Job's is Never. */
+  restartPolicy?: "Always" | "OnFailure" | "Never";
   /** Each is a budget's spec without its selector. Two of them make every eviction fail. */
   budgets?: object[];
   /** Each pod of a StatefulSet has a volume, which takes this long to detach. */
@@ -17,15 +19,19 @@ export interface Workload {
 }
 
 export const REPLACE_FIRST = "node-drainer/replace-first";
+export const SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 export const TRAITS = {
   critical: { spec: { priorityClassName: "system-cluster-critical" } },
+  nodeCritical: { spec: { priorityClassName: "system-node-critical" } },
   toleratesCordon: { spec: { tolerations: [{ key: "node.kubernetes.io/unschedulable", operator: "Exists" }] } },
   scratchData: { spec: { volumes: [{ name: "scratch", emptyDir: {} }] } },
   finalizer: { finalizers: ["example.com/never-removed"] },
   neverReady: { annotations: { [BEHAVIOUR.neverReady]: "true" } },
   doNotDisrupt: { annotations: { "karpenter.sh/do-not-disrupt": "true" } },
-  notSafeToEvict: { annotations: { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } },
+  notSafeToEvict: { annotations: { [SAFE_TO_EVICT]: "false" } },
+  /** Its first pods get the annotation once they run; their template does not have it. */
+  laterNotSafeToEvict: {},
   replaceFirst: { annotations: { [REPLACE_FIRST]: "true" } },
 };
 
@@ -35,7 +41,11 @@ function podTemplate(name: string, workload: Workload) {
   for (const setting of ["startMs", "stopMs", "finishMs", "detachMs"]) {
     if (workload[setting] !== undefined) annotations[BEHAVIOUR[setting]] = String(workload[setting]);
   }
-  const spec = { containers: [{ name, image: name }], terminationGracePeriodSeconds: workload.graceSeconds ?? 30 };
+  const spec = {
+    containers: [{ name, image: name }],
+    terminationGracePeriodSeconds: workload.graceSeconds ?? 30,
+    restartPolicy: workload.restartPolicy ?? (workload.kind === "Job" ? "Never" : "Always"),
+  };
   return {
     metadata: { labels: { app: name }, annotations, finalizers: traits.find((trait) => trait.finalizers)?.finalizers },
     spec: Object.assign(spec, ...traits.map((trait) => trait.spec)),
@@ -56,6 +66,11 @@ export function deploy({ registry, store }: MemoryCluster, name: string, workloa
   if (kind === "DaemonSet") create(KINDS.daemonSets, name, { selector, template });
   if (kind === "Job") create(KINDS.jobs, name, { parallelism: replicas, template });
   if (kind === "Pod") for (const n of ordinals) create(KINDS.pods, `${name}-${n}`, template.spec, template.metadata);
+  if (kind === "Custom") {
+    const ownerReferences = [{ apiVersion: "example.com/v1", kind: "Workflow", name, uid: name, controller: true }];
+    for (const n of ordinals)
+      create(KINDS.pods, `${name}-${n}`, template.spec, { ...template.metadata, ownerReferences });
+  }
   if (kind === "Mirror") {
     for (const { metadata } of store.all(KINDS.nodes)) {
       const ownerReferences = [
@@ -81,4 +96,11 @@ export function deploy({ registry, store }: MemoryCluster, name: string, workloa
   for (const [index, budget] of (workload.budgets ?? []).entries()) {
     create(KINDS.budgets, `${name}-budget-${index}`, { selector, ...budget });
   }
+}
+
+/** What a workload does to its own pods once they run. */
+export function settle({ registry, store }: MemoryCluster, name: string, { traits = [] }: Workload) {
+  if (!traits.includes("laterNotSafeToEvict")) return;
+  for (const pod of store.all(KINDS.pods, ({ metadata }) => metadata.namespace === name))
+    registry.patch(KINDS.pods, pod, { metadata: { annotations: { [SAFE_TO_EVICT]: "false" } } });
 }

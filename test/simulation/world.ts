@@ -9,7 +9,7 @@ import { KINDS, pathOf } from "../sandbox/memory/kinds.ts";
 import { Chance } from "./chance.ts";
 import { runCloudController, runLoadBalancerController } from "./cloud.ts";
 import { CLUSTER, type GroupPlan, type Plan } from "./plan.ts";
-import { deploy } from "./workloads.ts";
+import { deploy, settle } from "./workloads.ts";
 
 const manifest = (name: string) =>
   parseAllDocuments(readFileSync(new URL(`../../infra/kubernetes/${name}`, import.meta.url), "utf8")).map((part) =>
@@ -85,6 +85,7 @@ export class World {
     await clock.run(SECOND);
     for (const [index, workload] of plan.workloads.entries()) deploy(cluster, `app-${index + 1}`, workload);
     await clock.run(Math.max(2 * SECOND, ...plan.workloads.map(({ startMs = 0 }) => startMs)) + 2 * SECOND);
+    for (const [index, workload] of plan.workloads.entries()) settle(cluster, `app-${index + 1}`, workload);
     this.startedAt = clock.now();
     this.calmAt = this.startedAt + (plan.calmAfter ?? Math.max(0, ...plan.story.map(({ at }) => at)));
   }

@@ -13,6 +13,14 @@ const PROMPT_MS = 5 * SECOND;
 /** A dead holder's Lease runs out, and the next sweep comes. */
 const TAKE_OVER_MS = 30 * SECOND + MINUTE;
 
+/** Since when the node has been fit for work, going by its machine and its kubelet. */
+export function usableSince({ world, readyChangedAt }: Truth, id: string) {
+  const node = world.nodeOf(id);
+  const kubelet = world.kubeletOf.get(id);
+  const usable = node && isReady(node) && kubelet.ready && !node.spec.taints?.some(({ key }) => key === STARTUP_TAINT);
+  return usable && kubelet.alive ? Math.max(readyChangedAt.get(id), world.aws.machine(id).launchTime) : undefined;
+}
+
 export function hooksEndInTime(truth: Truth) {
   const { world, lambda } = truth;
   const { aws, clock, plan } = world;
@@ -27,21 +35,16 @@ export function hooksEndInTime(truth: Truth) {
     return PROMPT_MS + unseen + failing + handedOver + crashes * TAKE_OVER_MS;
   };
 
-  /** The two ways in which a gate rightly outlasts READY_TIMEOUT. docs/guarantees.md has them. */
+  /** A gate rightly outlasts READY_TIMEOUT only for a refresh's previous batch. */
   const lastMoment = (action: LifecycleAction) => {
     const deadline = truth.deadlineOf(action);
     if (action.transition !== "launch") return deadline;
     const { group, instanceId, startedAt } = action;
     const drains = aws.actions.filter((other) => other.group === group && other.transition === "terminate");
-    const afterNewRootVolume = drains.some(
-      (drain) => drain.instanceId === instanceId && drain.destination === "AutoScalingGroup",
-    );
-    if (afterNewRootVolume && truth.troubleSince(startedAt, "cluster"))
-      return deadline + lambda.settings.drainTimeout + 30 * MINUTE;
     if (aws.group(group).refreshes.length === 0) return deadline;
     const earlier = drains.filter((drain) => world.isOurs(drain) && drain.startedAt < startedAt + 3 * MINUTE);
     const changedAt = truth.readyChangedAt.get(instanceId);
-    const failedWhileHeld = changedAt > startedAt && usableSince(instanceId) === undefined;
+    const failedWhileHeld = changedAt > startedAt && usableSince(truth, instanceId) === undefined;
     if (failedWhileHeld && earlier.length > 0) return Math.max(deadline, changedAt + lambda.settings.readyTimeout);
     return Math.max(deadline, ...earlier.map(({ endedAt = truth.now }) => endedAt));
   };
@@ -56,19 +59,10 @@ export function hooksEndInTime(truth: Truth) {
     );
   };
 
-  /** Since when the node has been fit for work, going by its machine and its kubelet. */
-  const usableSince = (id: string) => {
-    const node = world.nodeOf(id);
-    const kubelet = world.kubeletOf.get(id);
-    const usable =
-      node && isReady(node) && kubelet.ready && !node.spec.taints?.some(({ key }) => key === STARTUP_TAINT);
-    return usable && kubelet.alive ? Math.max(truth.readyChangedAt.get(id), aws.machine(id).launchTime) : undefined;
-  };
-
   const judgeLaunch = (action: LifecycleAction) => {
     const { instanceId: id, result, startedAt } = action;
     if (aws.machine(id).state !== "running" || world.sabotaged.has(id)) return;
-    const since = usableSince(id);
+    const since = usableSince(truth, id);
     if (result === "ABANDON" && truth.since(since) > MINUTE && since !== undefined && !truth.spotWarnedAt.has(id)) {
       truth.violated(
         INVARIANT,

@@ -4,26 +4,22 @@ import type { PodRun } from "../../sandbox/kubelet.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { DRAINER } from "../world.ts";
-import { isDaemonOrMirror } from "./only-what-leaves.ts";
+import { isDaemonOrMirror, mayHaveReturned } from "./pods.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
-export const INVARIANT = "2 (no pod is lost)";
+const INVARIANT = "2 (no pod is lost)";
 
 /** A deadline may be counted from the scaling activity, and is brought forward to keep clear of the hook's own limit. */
 const EARLY_MS = 12 * SECOND;
-/** A forced deletion comes this long before the pod's grace period would no longer fit. */
-export const FORCE_MARGIN_MS = 30 * SECOND;
+/** A grace period may be cut this long before it would no longer fit. */
+const FORCE_MARGIN_MS = 30 * SECOND;
 
 export const isUp = (truth: Truth, action: LifecycleAction, aheadMs = 0) => {
   const limit = truth.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
-  const nearLimit = truth.now + aheadMs >= action.startedAt + limit - 2 * MINUTE;
+  // An event's time is cut to seconds.
+  const nearLimit = truth.now + aheadMs >= action.startedAt + limit - 2 * MINUTE - SECOND;
   return nearLimit || truth.now + aheadMs >= truth.deadlineOf(action) - EARLY_MS;
 };
-
-/** A pod that tolerates the cordon and came after the drain began would be chased for ever. */
-export const mayHaveReturned = (truth: Truth, { metadata, spec }, drainBegan: number) =>
-  spec.tolerations.some(({ key }) => key === "node.kubernetes.io/unschedulable") &&
-  truth.boundAt.get(metadata.uid) >= drainBegan;
 
 export function noPodIsLost(truth: Truth) {
   const { world, lambda } = truth;
@@ -69,8 +65,6 @@ export function noPodIsLost(truth: Truth) {
 
   aws.onAction((action) => {
     if (action.caller !== DRAINER_KEY || action.result !== "CONTINUE" || lambda.settings.dryRun) return;
-    // What still runs in a pool came past an abandoned drain or a missing launch hook, and is not drained again.
-    if (action.origin === "WarmPool") return;
     const warmsUp = action.transition === "launch" && action.destination === "WarmPool";
     if (action.transition === "launch" && (!warmsUp || isUp(truth, action))) return;
     const left = world.kubeletOf
@@ -90,9 +84,10 @@ export function noPodIsLost(truth: Truth) {
     if (running && (granted === 0 || granted > own))
       truth.violated(INVARIANT, `Pod ${name} got ${granted} s of grace, not ${own} s`);
     if (cause.verb !== "delete" && !(running && granted < own)) return;
+    // How soon a budget may give way is the timetable's matter.
     const due = (action: LifecycleAction) =>
       action.transition === "terminate" &&
-      isUp(truth, action, own * SECOND + FORCE_MARGIN_MS) &&
+      (granted === own || !running || isUp(truth, action, own * SECOND + FORCE_MARGIN_MS)) &&
       truth.since(action.endedAt ?? truth.now) < 2 * MINUTE;
     if (truth.since(truth.spotWarnedAt.get(id)) < SPOT_NOTICE_MS + MINUTE || (forces && aws.actionsOf(id).some(due)))
       return;

@@ -97,6 +97,22 @@ export class Truth {
   /** Whether the function met a fault of one of these services at or after `time`. */
   troubleSince = (time: number, ...services: string[]) => services.some((name) => this.lambda.troubleAt[name] >= time);
 
+  /** Whether the function met any fault at or after `time`, or the instance has lost its kubelet or its Node. */
+  isDisturbed = (instanceId: string, time: number) =>
+    this.troubleSince(time, "cluster", "autoscaling", "ec2", "events") ||
+    this.world.sabotaged.has(instanceId) ||
+    !this.world.nodeOf(instanceId);
+
+  private isDrain = (action: LifecycleAction) => action.transition === "terminate" && this.world.isOurs(action);
+  openDrains = () => [...this.openActions].filter(this.isDrain);
+  drainsOf = (instanceId: string) => this.world.aws.actionsOf(instanceId).filter(this.isDrain);
+
+  /** Whether even a pod at its latest start waits for the drain's turn, since an ABANDON would cost it nothing. */
+  needsTurn({ group }: LifecycleAction) {
+    const { maxConcurrentDrains, onDrainTimeout } = this.lambda.settings;
+    return Boolean(maxConcurrentDrains && onDrainTimeout !== "force" && this.world.aws.group(group).retainOnAbandon);
+  }
+
   /** When the action's time is up, if the function has seen it from the start. */
   deadlineOf({ transition, destination, startedAt, group, hook }: LifecycleAction) {
     const { drainTimeout, readyTimeout, warmUpTimeout } = this.lambda.settings;

@@ -1,0 +1,115 @@
+import { MINUTE, SECOND } from "../../../src/base/clock.ts";
+import { activeRefresh, launchVersion } from "../../sandbox/aws/groups.ts";
+import type { LifecycleAction } from "../../sandbox/aws/model.ts";
+import type { Refresh } from "../../sandbox/aws/refresh.ts";
+import { BEHAVIOUR } from "../../sandbox/kubelet.ts";
+import { KINDS } from "../../sandbox/memory/kinds.ts";
+import { usableSince } from "./hooks-end-in-time.ts";
+import { isUp } from "./no-pod-lost.ts";
+import { instanceUnder, isLeaving, isReplica, podsToMove } from "./pods.ts";
+import type { Timetable } from "./timetable.ts";
+import type { Truth } from "./truth.ts";
+
+const INVARIANT = "7 (a refresh is stopped only for its own failure)";
+
+/** From the look that a verdict rests on to the call, and the times that are cut to seconds. */
+const PROMPT_MS = 3 * SECOND;
+const SERVICES = ["cluster", "autoscaling"];
+
+/** A refresh's own failures are those of a drain that began under it, and of launches of the version that it brings. */
+export function refreshStopsForCause(truth: Truth, timetable: Timetable) {
+  const { world, lambda } = truth;
+  const { aws, cluster } = world;
+  const { settings } = lambda;
+  const firstVersion = new Map<Refresh, number>();
+  const failed = new Set<LifecycleAction>();
+  const moves: { drain: LifecycleAction; namespace: string; at: number }[] = [];
+  /** By namespace: the last moment at which its workload lacked a Ready replica. Infinity while it does. */
+  const shortUntil = new Map<string, number>();
+
+  const isFailing = (action: LifecycleAction) => {
+    const { instanceId: id, transition, destination, startedAt } = action;
+    if (!world.isOurs(action) || !isUp(truth, action)) return false;
+    const unsure = truth.isDisturbed(id, truth.now - 2 * MINUTE);
+    if (transition === "launch")
+      return destination !== "WarmPool" && (unsure || truth.since(usableSince(truth, id) ?? truth.now) < MINUTE);
+    const justLeft = world.kubelets.runs.some((run) => run.instanceId === id && truth.since(run.endedAt) < PROMPT_MS);
+    return settings.onDrainTimeout !== "force" && (unsure || justLeft || podsToMove(truth, id, startedAt).length > 0);
+  };
+
+  /** A refresh that soaks or bakes also fails by a new node that is unwell, or by a moved workload that is unwell there. */
+  const hasSickCanary = (refresh: Refresh, group: string) => {
+    const { CheckpointPercentages, BakeTime } = refresh.preferences;
+    if (!CheckpointPercentages && !BakeTime) return false;
+    const isRecent = (time) => truth.since(time) < PROMPT_MS || truth.troubleSince(time - PROMPT_MS, ...SERVICES);
+    const isSick = (pod) => {
+      const { namespace } = pod.metadata;
+      const restarts = pod.status.containerStatuses?.some(({ restartCount }) => restartCount > 1);
+      return moves.some((move) => move.namespace === namespace) && (restarts || isRecent(shortUntil.get(namespace)));
+    };
+    return aws
+      .instancesOf(group)
+      .filter(({ templateVersion }) => templateVersion >= firstVersion.get(refresh))
+      .some(({ id }) => isRecent(usableSince(truth, id) ?? truth.now) || podsToMove(truth, id, truth.now).some(isSick));
+  };
+
+  const hasFailed = (refresh: Refresh, group: string) => {
+    if (hasSickCanary(refresh, group)) return true;
+    const during = (time = truth.now) => time >= refresh.startedAt - PROMPT_MS;
+    const failures = aws.actions.filter(
+      (action) => action.group === group && (action.endedAt === undefined ? isFailing(action) : failed.has(action)),
+    );
+    if (failures.some(({ transition, startedAt }) => transition === "terminate" && during(startedAt))) return true;
+
+    const launches = failures.filter(
+      ({ transition, instanceId }) =>
+        transition === "launch" && aws.machine(instanceId).templateVersion >= firstVersion.get(refresh),
+    );
+    if (launches.length >= 2 && launches.some(({ endedAt }) => during(endedAt))) return true;
+
+    return moves.some(({ drain, namespace, at }) => {
+      if (drain.group !== group || !during(drain.startedAt)) return false;
+      const hadItsTimeAt = Math.min(at + settings.readyTimeout, timetable.windowOf(drain).deadline);
+      return Math.min(truth.now, shortUntil.get(namespace)) >= hadItsTimeAt - PROMPT_MS;
+    });
+  };
+
+  const noteVersion = (name: string) => {
+    const refresh = activeRefresh(aws.group(name));
+    if (refresh && !firstVersion.has(refresh)) firstVersion.set(refresh, launchVersion(aws.account, aws.group(name)));
+  };
+  aws.onEvent(({ detail }) => detail.InstanceRefreshId && noteVersion(detail.AutoScalingGroupName as string));
+
+  aws.onAction((action) => {
+    if (action.endedAt !== undefined && (action.result === "ABANDON" ? isUp(truth, action) : isFailing(action)))
+      failed.add(action);
+  });
+
+  cluster.store.listen(KINDS.pods, ({ object: pod, previous }) => {
+    if (!previous || isLeaving(previous) || !isLeaving(pod) || !isReplica(pod)) return;
+    const drain = truth.openDrains().find(({ instanceId }) => instanceId === instanceUnder(truth, pod));
+    const { namespace, annotations } = pod.metadata;
+    if (drain && !annotations?.[BEHAVIOUR.neverReady]) moves.push({ drain, namespace, at: truth.now });
+  });
+
+  for (const kind of [KINDS.replicaSets, KINDS.statefulSets]) {
+    cluster.store.listen(kind, ({ object: { metadata } }) => {
+      const sets = cluster.store.all(kind, (set) => set.metadata.namespace === metadata.namespace);
+      const short = sets.some(({ spec, status }) => (status.readyReplicas ?? 0) < spec.replicas);
+      const before = shortUntil.get(metadata.namespace) ?? 0;
+      shortUntil.set(metadata.namespace, short ? Number.POSITIVE_INFINITY : Math.min(before, truth.now));
+    });
+  }
+
+  const { onAwsCall } = lambda;
+  lambda.onAwsCall = (action, input) => {
+    onAwsCall?.(action, input);
+    if (!/^autoscaling:(Cancel|Rollback)InstanceRefresh$/.test(action)) return;
+    const name = input.AutoScalingGroupName;
+    const refresh = activeRefresh(aws.group(name));
+    if (!refresh || refresh.status === "Cancelling") return;
+    noteVersion(name);
+    if (!hasFailed(refresh, name))
+      truth.violated(INVARIANT, `The refresh of ${name} was stopped, though nothing that it had begun had failed`);
+  };
+}
