@@ -2,7 +2,7 @@ import { backoff, iso, SECOND, within } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { describeBlockers } from "../model/blocker.ts";
 import type { Group } from "../model/group.ts";
-import type { LeaseView } from "../model/lease.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
 import { isCrowd, waitingIn } from "../policy/crowd.ts";
@@ -177,9 +177,10 @@ class Worker {
 
   private mayTake(lease: LeaseView): boolean {
     const { clock, endsAt, work } = this.job;
+    if (workRecordOf(lease)?.work === work) return isAvailable(lease, clock.now(), endsAt);
     // Our action is proved open, so a holder with other work is at a wait that is over, or at a Spot drain that we join.
-    const outdated = !isInterruption(work) && workRecordOf(lease)?.work !== work;
-    return outdated || isAvailable(lease, clock.now(), endsAt);
+    // A Spot drain has no action, and could not keep the holder's hook alive or end it.
+    return !isInterruption(work) || !isHeld(lease, clock.now());
   }
 
   private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
