@@ -21,6 +21,7 @@ export function environmentOf(stack: Stack, clusterName: string, props: NodeDrai
     HOOK_NAMES: props.hookNames?.join(","),
     DRY_RUN: props.dryRun,
     WAIT_FOR_JOBS: props.waitForJobs,
+    KEEP_SERVING: props.keepServing,
     ON_MAINTENANCE_NOTICE: props.onMaintenanceNotice,
     KUBECONFIG_SECRET: props.kubeconfigSecret && secretId(stack, props.kubeconfigSecret),
     NOTIFY_TOPIC_ARN: props.notifyTopic && topicArn(stack, props.notifyTopic),

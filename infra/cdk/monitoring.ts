@@ -37,7 +37,7 @@ const alarms: Record<string, Partial<CfnAlarmProps>> = {
 };
 
 const graphs = [
-  { title: "Drains", stat: "Sum", metrics: ["Drains", "DrainsAbandoned", "DrainsForced"] },
+  { title: "Drains", stat: "Sum", metrics: ["Drains", "DrainsAbandoned", "DrainsForced", "WorkloadsDown"] },
   { title: "Longest drain", stat: "Maximum", metrics: ["DrainDuration"] },
   { title: "Blocked pods", stat: "Maximum", metrics: ["BlockedPods"] },
   { title: "Launches", stat: "Sum", metrics: ["Launches", "LaunchesAbandoned", "LaunchesFailing"] },

@@ -80,6 +80,13 @@ export interface NodeDrainerProps {
   readonly waitForJobs?: boolean;
 
   /**
+   * `replicas` keeps a workload's last Ready pod until another is Ready. `all` also replaces single-replica
+   * Deployments first, which needs rbac-replace-first.yaml. `off` does neither.
+   * @default "replicas"
+   */
+  readonly keepServing?: "replicas" | "all" | "off";
+
+  /**
    * On a rebalance recommendation or a scheduled event, `avoid` steers new pods away; `replace` also replaces the instance.
    * @default "avoid"
    */

@@ -34,7 +34,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]
-  # See that moved workloads get Ready again, and which ones have a single replica.
+  # See that moved workloads get Ready again, which ones have a single replica, and what their templates say.
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [get]
@@ -47,6 +47,10 @@ rules:
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [list]
+  # Optional. Tell a workload's owners, in their own namespace, that a drain left it with no Ready pod.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

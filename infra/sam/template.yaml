@@ -81,6 +81,11 @@ Parameters:
     Default: "false"
     AllowedValues: ["true", "false"]
     Description: Let the pods of Jobs finish, up to the drain's deadline.
+  KeepServing:
+    Type: String
+    Default: replicas
+    AllowedValues: [replicas, all, "off"]
+    Description: replicas keeps a workload's last Ready pod until another is Ready; all also replaces single-replica Deployments first; off does neither.
   OnMaintenanceNotice:
     Type: String
     Default: avoid
@@ -326,6 +331,7 @@ Resources:
           HOOK_NAMES: !Ref HookNames
           DRY_RUN: !Ref DryRun
           WAIT_FOR_JOBS: !Ref WaitForJobs
+          KEEP_SERVING: !Ref KeepServing
           ON_MAINTENANCE_NOTICE: !Ref OnMaintenanceNotice
           KUBECONFIG_SECRET: !Ref KubeconfigSecret
           NOTIFY_TOPIC_ARN: !Ref NotifyTopicArn
@@ -483,7 +489,8 @@ Resources:
             "title": "Drains", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
             ["NodeDrainer", "Drains", "Cluster", "${ClusterName}"],
             ["NodeDrainer", "DrainsAbandoned", "Cluster", "${ClusterName}"],
-            ["NodeDrainer", "DrainsForced", "Cluster", "${ClusterName}"]] } },
+            ["NodeDrainer", "DrainsForced", "Cluster", "${ClusterName}"],
+            ["NodeDrainer", "WorkloadsDown", "Cluster", "${ClusterName}"]] } },
           { "type": "metric", "width": 6, "height": 6, "properties": {
             "title": "Longest drain", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
             ["NodeDrainer", "DrainDuration", "Cluster", "${ClusterName}"]] } },

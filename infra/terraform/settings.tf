@@ -122,6 +122,17 @@ variable "wait_for_jobs" {
   default     = null
 }
 
+variable "keep_serving" {
+  description = "replicas (the default) keeps a workload's last Ready pod until another is Ready; all also replaces single-replica Deployments first; off does neither."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.keep_serving == null || can(regex("^(replicas|all|off)$", var.keep_serving))
+    error_message = "keep_serving must be replicas, all or off."
+  }
+}
+
 variable "on_maintenance_notice" {
   description = "On a rebalance recommendation or a scheduled event, avoid (the default) steers new pods away; replace also replaces the instance."
   type        = string
@@ -180,6 +191,7 @@ locals {
     HOOK_NAMES              = var.hook_names == null ? null : join(",", var.hook_names)
     DRY_RUN                 = var.dry_run
     WAIT_FOR_JOBS           = var.wait_for_jobs
+    KEEP_SERVING            = var.keep_serving
     ON_MAINTENANCE_NOTICE   = var.on_maintenance_notice
     KUBECONFIG_SECRET       = var.kubeconfig_secret
     NOTIFY_TOPIC_ARN        = var.notify_topic_arn

@@ -12,3 +12,7 @@ export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
 /** Whether AWS turned a call away for the account's rate limit. */
 export const isThrottled = (error: unknown): boolean =>
   error instanceof Error && "throttled" in error && error.throttled === true;
+
+/** Whether trying again would meet the same refusal. */
+export const isLasting = (error: unknown): boolean =>
+  hasStatus(error, 403, 404, 422) || (error instanceof Error && "transient" in error && !error.transient);

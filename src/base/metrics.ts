@@ -6,6 +6,7 @@ export type Metric =
   | "DrainDuration"
   | "DrainsAbandoned"
   | "DrainsForced"
+  | "WorkloadsDown"
   | "BlockedPods"
   | "Launches"
   | "LaunchesAbandoned"

@@ -1,79 +1,81 @@
 import { type Blocker, describeBlocker, traitsOf } from "../model/blocker.ts";
 import type { NodeView } from "../model/node.ts";
 import type { PodView } from "../model/pod.ts";
-import { isInterruption } from "../model/work.ts";
+import { isInterruption, WORK } from "../model/work.ts";
 import { kubeletDeadAt } from "../policy/kubelet.ts";
-import type { Plan } from "../policy/planner.ts";
+import type { Hold, Plan } from "../policy/planner.ts";
+import { marksOf } from "../state/marks.ts";
 import type { Job, Wait } from "../worker/job.ts";
 import { Cordon } from "./cordon.ts";
 import { Evictor } from "./evictor.ts";
-import type { Hold, Kept, Pass, StageRun } from "./stage.ts";
+import { GuardedStage } from "./guarded-stage.ts";
+import { type Kept, keepAll, type Pass } from "./stage.ts";
 import { STAGES } from "./stages.ts";
 import { termsFor } from "./terms.ts";
 /** Empties one node: the cordon, the stages' waits before evicting, the evictions, and their waits after. */
 export class Drain {
   private evictor: Evictor | undefined;
-  private lastHolding: Plan["holding"] = [];
+  private resumed: boolean | undefined;
+  private lastPlan: Plan | undefined;
   private readonly cordon: Cordon;
-  private readonly stages: StageRun[];
+  private readonly stages: GuardedStage[];
 
   constructor(private readonly job: Job) {
     this.cordon = new Cordon(job);
-    this.stages = STAGES.map((stage) => stage.start(job));
+    this.stages = STAGES.map((stage) => new GuardedStage(stage, job));
   }
 
   /** Each pod that was deleted past a refusal. */
   get forcedPods(): string[] {
-    return [...(this.evictor?.forced.values() ?? [])];
+    return [...(this.evictor?.forced.values() ?? [])].map(({ why }) => why);
   }
 
   /** `undefined` once the machine may go. */
   async step(seen: NodeView, orphaned = false): Promise<Wait | undefined> {
-    const { clock, tracker, lock } = this.job;
+    const { clock, tracker } = this.job;
     const startedAt = clock.now();
     const evictor = this.evictorFor(seen);
-    const how = { orphaned, begin: !this.stages.some((stage) => stage.expectsToHold?.()) };
+    this.resumed ??= !!marksOf(seen).leaving?.begun;
+    const how = { orphaned, begin: !this.stages.some(({ run }) => run.expectsToHold?.()) };
     let node = await this.cordon.ensure(seen, how);
     const pods = await evictor.read();
     if (this.cordon.mayBeLifted(pods))
       node = await this.cordon.ensure((await tracker.findAsOf(startedAt)) ?? node, how);
 
     const terms = termsFor(this.job, node);
-    const wakeTimes = [kubeletDeadAt(node), terms.deadline].filter((time) => time > startedAt);
+    const wakeTimes = [kubeletDeadAt(node), terms.deadline];
+    const wakeAt = (time: number): void => void wakeTimes.push(time);
+    const holding = terms.force || !this.lastPlan || this.lastPlan.holding.some(({ blocker }) => isOurHold(blocker));
     const pass: Pass = {
-      ...{ node, terms, orphaned, toEvict: evictor.toEvict(pods, terms.kubeletDead) },
-      mayGoNow: (pod) => evictor.judge(pod, false).action === "evict",
-      wakeAt: (time) => void wakeTimes.push(time),
+      ...{ node, terms, orphaned, wakeAt, resumed: this.resumed, ...(await evictor.survey(terms, holding, wakeAt)) },
+      judge: (pod) => evictor.judge(pod, terms.kubeletDead),
     };
     const hold = await this.beforeBegin(pass);
-    const kept: Kept = hold ? new Map() : await this.begin(pass);
-    const circumstances = { ...terms, kept, hold, rollingOut: !!lock.noted.refresh };
-    const evict = async (): Promise<Plan> => {
-      const plan = await evictor.advance(circumstances);
-      this.lastHolding = plan.holding;
-      wakeTimes.push(plan.wakeAt);
-      return plan;
+    const kept = hold ? new Map() : await this.begin(pass);
+    const evict = async (): Promise<Blocker[]> => {
+      const rules = { ...terms, slotOf: pass.slotOf, holdOn: ({ uid }: PodView) => hold ?? kept.get(uid) };
+      this.lastPlan = await evictor.advance(rules, (pods) => this.beforeEvicting(pass, pods));
+      wakeAt(this.lastPlan.wakeAt);
+      const blockers = [...(hold ? [hold] : []), ...this.lastPlan.holding.map(({ blocker }) => blocker)];
+      for (const stage of this.stages)
+        await stage.ask(pass, "afterEvicting", (run) => run.afterEvicting?.(pass, blockers));
+      return blockers;
     };
 
-    const { holding, staying } = await evict();
-    let blockers = holding.map(({ blocker }) => blocker);
-    const states = blockers.map((blocker) => traitsOf(blocker).pod);
-    if (states.includes("blocked") && !states.includes("leaving"))
-      for (const stage of this.stages) await stage.onStalled?.();
-    const ofNode = hold ?? [...kept.values()].find((blocker) => !traitsOf(blocker).pod);
-    if (ofNode) blockers = [ofNode];
+    let blockers = await evict();
     if (blockers.length === 0)
-      blockers = await this.afterEmpty(
-        pass,
-        staying.map(({ pod }) => pod),
-      );
+      blockers = await this.afterEmpty(pass, this.lastPlan?.staying.map(({ pod }) => pod) ?? []);
     if (blockers.length === 0) {
       await evictor.reload();
-      blockers = (await evict()).holding.map(({ blocker }) => blocker);
+      blockers = await evict();
     }
-    return blockers.length > 0
-      ? { kind: "wait", blockers, wakeAt: Math.min(...wakeTimes), calmMs: calmFor(blockers) }
-      : undefined;
+    if (blockers.length === 0) return undefined;
+    return {
+      kind: "wait",
+      blockers,
+      wakeAt: Math.min(...wakeTimes.filter((time) => time > startedAt)),
+      calmMs: calmFor(blockers),
+    };
   }
 
   /** The pods that still hold the node, from a new list; `undefined` if the cluster cannot say. */
@@ -83,8 +85,10 @@ export class Drain {
     try {
       await this.evictor.answered();
       await this.evictor.reload();
-      const { holding } = await this.evictor.plan({ ...termsFor(this.job, node), force: false, kept: new Map() });
-      const earlier = new Map(this.lastHolding.map(({ pod, blocker }) => [pod.uid, blocker]));
+      const terms = { ...termsFor(this.job, node), force: false };
+      const { slotOf } = await this.evictor.survey(terms, false, () => {});
+      const { holding } = await this.evictor.plan({ ...terms, slotOf, holdOn: () => undefined });
+      const earlier = new Map(this.lastPlan?.holding.map(({ pod, blocker }) => [pod.uid, blocker]));
       return holding.map(({ pod, blocker }) =>
         describeBlocker((traitsOf(blocker).pod !== "blocked" && !pod.graceEndsAt && earlier.get(pod.uid)) || blocker),
       );
@@ -94,7 +98,7 @@ export class Drain {
   }
 
   async tidy(): Promise<void> {
-    await Promise.all(this.stages.map((stage) => stage.tidy?.()));
+    await Promise.all(this.stages.map(({ run }) => run.tidy?.()));
   }
 
   /** Starts following the node's pods. */
@@ -105,8 +109,8 @@ export class Drain {
 
   private async beforeBegin(pass: Pass): Promise<Hold | undefined> {
     for (const stage of pass.terms.urgent ? [] : this.stages) {
-      const hold = stage.beforeBegin && (await stage.beforeBegin(pass));
-      if (hold) return hold;
+      const { answer, unknown } = await stage.ask(pass, "beforeBegin", (run) => run.beforeBegin?.(pass));
+      if (answer ?? unknown) return answer ?? unknown;
     }
     return undefined;
   }
@@ -115,10 +119,28 @@ export class Drain {
   private async begin(pass: Pass): Promise<Kept> {
     const { terms, toEvict } = pass;
     pass.node = await this.cordon.begin(pass);
-    for (const stage of this.stages) if (stage.onBegun) await stage.onBegun(pass);
     let kept: Kept = new Map();
-    if (terms.urgent || terms.kubeletDead || toEvict.length === 0) return kept;
-    for (const stage of this.stages) if (stage.keeps) kept = new Map([...(await stage.keeps(pass, kept)), ...kept]);
+    for (const stage of this.stages) {
+      const { unknown } = await stage.ask(pass, "onBegun", (run) => run.onBegun?.(pass));
+      if (unknown && !terms.urgent) kept = keepAll(toEvict, unknown);
+    }
+    // A warming node serves nobody, and the pods of a dead one have stopped serving.
+    if (WORK[this.job.work].hurried || terms.kubeletDead || toEvict.length === 0) return kept;
+    for (const stage of this.stages) {
+      const { answer, unknown } = await stage.ask(pass, "keeps", (run) => run.keeps?.(pass, kept));
+      kept = new Map([...(answer ?? keepAll(toEvict, unknown)), ...kept]);
+    }
+    return kept;
+  }
+
+  private async beforeEvicting(pass: Pass, pods: readonly PodView[]): Promise<Kept> {
+    let kept: Kept = new Map();
+    for (const stage of this.stages) {
+      const free = pods.filter((pod) => !kept.has(pod.uid) || this.job.clock.now() >= pass.slotOf(pod).startAt);
+      if (free.length === 0) break;
+      const { answer, unknown } = await stage.ask(pass, "beforeEvicting", (run) => run.beforeEvicting?.(pass, free));
+      kept = new Map([...(answer ?? keepAll(free, unknown)), ...kept]);
+    }
     return kept;
   }
 
@@ -130,10 +152,16 @@ export class Drain {
     // Without a hook there is nothing to hold.
     if (isInterruption(this.job.work)) return [];
     // All are asked: one that waits until the deadline must not keep another from stopping a failing roll-out.
-    const answers = await Promise.all(this.stages.map((stage) => stage.afterEmpty?.(pass, staying)));
-    return answers.find((blockers) => blockers?.length) ?? [];
+    const replies = await Promise.all(
+      this.stages.map((stage) => stage.ask(pass, "afterEmpty", (run) => run.afterEmpty?.(pass, staying))),
+    );
+    return (
+      replies.map(({ answer = [], unknown }) => (unknown ? [unknown] : answer)).find(({ length }) => length > 0) ?? []
+    );
   }
 }
+
+const isOurHold = (blocker: Blocker): boolean => (traitsOf(blocker).pod ?? "kept") === "kept";
 
 /** Each pod that shuts down causes several events, and only the last pod's matter. A budget's must be acted on at once. */
 function calmFor(blockers: readonly Blocker[]): number {

@@ -1,4 +1,5 @@
 import type { Stage } from "./stage.ts";
+import { lastReplica } from "./stages/last-replica.ts";
 import { loadBalancers } from "./stages/load-balancers.ts";
 import { movedWorkloads } from "./stages/moved-workloads.ts";
 import { newNodes } from "./stages/new-nodes.ts";
@@ -12,6 +13,7 @@ export const STAGES: readonly Stage[] = [
   turn,
   loadBalancers,
   replaceFirst,
+  lastReplica,
   volumes,
   movedWorkloads,
 ];

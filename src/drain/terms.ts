@@ -2,7 +2,7 @@ import { SECOND } from "../base/clock.ts";
 import type { NodeView } from "../model/node.ts";
 import { SPOT_WARNING_MS, WORK } from "../model/work.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
-import type { Window } from "../policy/timing.ts";
+import type { Window } from "../policy/timetable.ts";
 import { interruptionOf } from "../state/marks.ts";
 import type { Needs } from "../worker/job.ts";
 
@@ -23,6 +23,7 @@ export function termsFor(job: Needs<"times" | "tracker">, node: NodeView): Terms
       since: interruptAt - SPOT_WARNING_MS,
       deadline: Math.min(interruptAt, times.deadline),
       kubeletDead,
+      interrupted: true,
       force: true,
       urgent: true,
     };

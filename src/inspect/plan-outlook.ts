@@ -60,7 +60,12 @@ export async function withOutlook(
   const look = async (): Promise<Outlook | undefined> => {
     const terminating = await gaps.read("The cluster's groups", terminatingInstances(inspection));
     const { waitForJobs, readyTimeout } = settings;
-    const terms = { waitForJobs, readyTimeout, keepServing: true, terminating: terminating ?? new Set<string>() };
+    const terms = {
+      waitForJobs,
+      readyTimeout,
+      keepServing: settings.keepServing !== "off",
+      terminating: terminating ?? new Set<string>(),
+    };
     return lookAhead(scheduling, clock, { batches, replaced, plans, ...terms }).catch((error: unknown) => {
       if (!(error instanceof TooLarge)) throw error;
       return void notes.push(`it is not known which pods fit and which workloads stay Ready: ${error.message}`);

@@ -86,7 +86,7 @@ async function planNode(
     ...planned,
     drained: true,
     verdict: worstOf(planned.pods.map(verdictOn)),
-    notes: [...notes, ...dead],
+    notes: [...notes, ...dead, ...planned.notes],
   };
 }
 

@@ -120,7 +120,7 @@ export class Client {
   /** Never from a stale cache. The items are keyed by UID. */
   async snapshot<Raw extends WireObject, View>(
     collection: Collection<Raw, View>,
-  ): Promise<{ items: Map<string, View>; version: string }> {
+  ): Promise<{ items: Map<string, View>; version: string; more: boolean }> {
     const items = new Map<string, View>();
     const limit = String(collection.pageSize ?? PAGE_SIZE);
     const shrink = (item: unknown): Entry<View> =>
@@ -134,7 +134,8 @@ export class Client {
         throw new ClusterError(call, { cause: "the answer is not a list" });
       for (const { uid, view } of (page.items ?? []).map(shrink)) items.set(uid, view);
       next = page.metadata.continue;
-      if (!next || collection.firstPageOnly) return { items, version: page.metadata.resourceVersion ?? "" };
+      if (!next || collection.firstPageOnly)
+        return { items, version: page.metadata.resourceVersion ?? "", more: !!next };
     }
   }
 }

@@ -6,6 +6,7 @@ import { createLeases } from "./leases.ts";
 import { Follower } from "./live.ts";
 import { postNodeEvent } from "./node-events.ts";
 import { createNodes } from "./nodes.ts";
+import { createPeers } from "./peers.ts";
 import { createPods } from "./pods.ts";
 import type { Transport } from "./transport.ts";
 import { createVolumes } from "./volumes.ts";
@@ -22,8 +23,9 @@ export function createCluster(transport: Transport, scope: Scope): Cluster {
     view: (raw: Binding) => raw.spec?.targetGroupARN ?? "",
   };
   return {
-    nodes: createNodes(client, follower),
+    nodes: createNodes(client, follower, scope.clock),
     pods: createPods(client, follower),
+    peers: createPeers(client, follower),
     workloads: createWorkloads(client, scope.clock),
     volumes: createVolumes(client, follower),
     leases: createLeases(client, follower),

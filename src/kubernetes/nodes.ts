@@ -1,4 +1,6 @@
 import type { V1Node } from "@kubernetes/client-node";
+import { type Clock, SECOND } from "../base/clock.ts";
+import { Memo } from "../base/memo.ts";
 import type { Cluster } from "../model/cluster.ts";
 import type { NodeView } from "../model/node.ts";
 import { type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
@@ -48,7 +50,9 @@ const nodes = (query?: Record<string, string>): Collection<Wire<V1Node>, NodeVie
   pageSize: 100,
 });
 
-export function createNodes(client: Client, follower: Follower): Cluster["nodes"] {
+export function createNodes(client: Client, follower: Follower, clock: Clock): Cluster["nodes"] {
+  // In a sweep, the drains of many groups ask for these at once.
+  const marks = new Memo<Array<string | undefined>>(clock, SECOND / 5);
   let listing: Promise<NodeView[]> | undefined;
   return {
     async named(name) {
@@ -66,7 +70,8 @@ export function createNodes(client: Client, follower: Follower): Cluster["nodes"
       client.list(nodes({ labelSelector: instanceId ? `${INSTANCE_LABEL}=${instanceId}` : INSTANCE_LABEL })),
     allMarks() {
       const view = ({ metadata }: Wire<V1Node>) => metadata?.annotations?.[MARKS_ANNOTATION];
-      return client.list({ ...nodes({ labelSelector: INSTANCE_LABEL }), view, metadataOnly: true, pageSize: 500 });
+      const marked = { ...nodes({ labelSelector: INSTANCE_LABEL }), view, metadataOnly: true, pageSize: 500 };
+      return marks.get("", () => client.list(marked));
     },
     followNamed: (name, scope) => follower.follow(nodes({ fieldSelector: `metadata.name=${fieldValue(name)}` }), scope),
     followAll: (scope, firstPageOnly) => follower.follow({ ...nodes(), firstPageOnly }, scope),

@@ -42,6 +42,8 @@ export function toPod(raw: Wire<V1Pod>): PodView {
       Object.entries(metadata.annotations ?? {}).filter(([key]) => READ_ANNOTATIONS.has(key)),
     ),
     owner: owner && { kind: owner.kind, name: owner.name, apiVersion: owner.apiVersion },
+    node: spec?.nodeName,
+    unschedulable: spec?.nodeName ? undefined : status.conditions?.find(({ type }) => type === "PodScheduled")?.message,
     phase: status.phase ?? "Pending",
     ready: !!status.conditions?.some((condition) => condition.type === "Ready" && condition.status === "True"),
     startedAt: timeOf(status.startTime),
@@ -50,6 +52,8 @@ export function toPod(raw: Wire<V1Pod>): PodView {
     hasFinalizers: !!metadata.finalizers?.length,
     containersEnded: containers.length > 0 && containers.every(({ state }) => state?.terminated),
     critical: ["system-cluster-critical", "system-node-critical"].includes(spec?.priorityClassName ?? ""),
+    nodeCritical: spec?.priorityClassName === "system-node-critical",
+    ends: (spec?.restartPolicy ?? "Always") !== "Always",
     ignoresCordon: ignoresCordon(raw),
     emptyDirs: volumes.filter((volume) => volume.emptyDir).map((volume) => volume.name),
     claims: volumes.flatMap(

@@ -1,11 +1,12 @@
 import type { V1PersistentVolumeClaim, V1VolumeAttachment } from "@kubernetes/client-node";
 import type { Attachment, Cluster } from "../model/cluster.ts";
-import { type Client, path, type Wire } from "./client.ts";
+import { type Client, path, timeOf, type Wire } from "./client.ts";
 import type { Follower } from "./live.ts";
 
-const toAttachment = ({ spec }: Wire<V1VolumeAttachment>): Attachment => ({
+const toAttachment = ({ metadata, spec }: Wire<V1VolumeAttachment>): Attachment => ({
   node: spec.nodeName,
   volume: spec.source.persistentVolumeName,
+  detachingSince: timeOf(metadata?.deletionTimestamp),
 });
 
 function readClaim(client: Client, namespace: string, claim: string) {
@@ -18,6 +19,10 @@ export const createVolumes = (client: Client, follower: Follower): Cluster["volu
   followAttachments: (scope) =>
     follower.follow({ path: "/apis/storage.k8s.io/v1/volumeattachments", view: toAttachment }, scope),
   behindClaim: async (namespace, claim) => (await readClaim(client, namespace, claim))?.spec?.volumeName,
+  async isExclusive(namespace, claim) {
+    const modes = (await readClaim(client, namespace, claim))?.spec?.accessModes;
+    return !!modes && !modes.some((mode) => mode.endsWith("Many"));
+  },
   async provisionerOf(namespace, claim) {
     const annotations = (await readClaim(client, namespace, claim))?.metadata?.annotations ?? {};
     return (

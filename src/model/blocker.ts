@@ -6,6 +6,7 @@ export type PlannedKind =
   | "replacement"
   | "load-balancer"
   | "replace-first"
+  | "last-replica"
   | "work"
   | "budget"
   | "grace-period"
@@ -20,15 +21,18 @@ interface Traits {
 }
 type Named = { subject: string };
 type Detail = { detail: string };
-type Budget = Named & { healthy: number; needed: number };
+type Budget = Named & { healthy: number; needed: number; holdsUnready?: boolean };
 
 const kind = <Data extends object = object>(say: (data: Data) => string, traits: Traits = {}) => ({ say, ...traits });
 export const describeBudget = ({ subject, healthy, needed }: Budget): string =>
   `budget ${subject} (${healthy} healthy, ${needed} needed)`;
+export const unreadyHint = ({ holdsUnready }: Budget): string =>
+  holdsUnready ? ", though it is not Ready: unhealthyPodEvictionPolicy: AlwaysAllow would let it go" : "";
 
 /** Everything that can be waited for, and its words. */
 const KINDS = {
   error: kind(({ detail }: Detail) => detail),
+  unread: kind(({ subject, detail }: Named & Detail) => `${subject.replace(/^T/, "t")} to be read: ${detail}`),
   "other-invocation": kind(() => "another invocation is working on this instance"),
 
   "no-node": kind(() => "no node has registered"),
@@ -73,7 +77,7 @@ const KINDS = {
   ),
 
   shutdown: kind(() => "is shutting down", { pod: "leaving" }),
-  budget: kind((budget: Budget) => `is held by ${describeBudget(budget)}`, { pod: "blocked" }),
+  budget: kind((budget: Budget) => `is held by ${describeBudget(budget)}${unreadyHint(budget)}`, { pod: "blocked" }),
   "next-under-budget": kind((budget: Budget) => `is next under ${describeBudget(budget)}`, { pod: "next" }),
   refusal: kind(({ detail }: Detail) => `cannot be evicted: ${detail}`, { pod: "blocked" }),
   "no-answer": kind(({ detail }: Detail) => `cannot be evicted: ${detail}`, { pod: "kept" }),
@@ -83,6 +87,10 @@ const KINDS = {
     pod: "kept",
   }),
   "moved-first": kind(({ subject }: Named) => `stays until a moved pod of ${subject} is Ready`, { pod: "kept" }),
+  "replica-check": kind(({ subject }: Named) => `is next, if ${subject} has another Ready pod`, { pod: "next" }),
+  "last-replica": kind(({ subject }: Named) => `stays until ${subject} has a Ready pod on a node that stays`, {
+    pod: "kept",
+  }),
   "restart-failed": kind(({ detail }: Detail) => `could not be replaced first yet: ${detail}`, { pod: "kept" }),
 };
 
@@ -99,6 +107,15 @@ const wordsOf = (blocker: Blocker): string => (KINDS[blocker.kind].say as (data:
 export function describeBlocker(blocker: Blocker): string {
   if (!blocker.pod) return wordsOf(blocker);
   return `pod ${blocker.pod} ${traitsOf(blocker).pod ? "" : "waits for "}${wordsOf(blocker)}`;
+}
+
+/** Says whether it is still the same wait, whatever its counts and messages, and whichever pods are on their way. */
+export function keyOf(blockers: readonly Blocker[]): string {
+  const lasting = blockers.filter((each) => traitsOf(each).pod !== "leaving");
+  const keys = lasting.map(
+    ({ kind, subject, pod }) => `${kind === "next-under-budget" ? "budget" : kind} ${subject ?? pod ?? ""}`,
+  );
+  return unique(keys).sort().join() || "shutdown";
 }
 
 /** The refused pods first. What keeps many pods back is said once, and many that shut down are only counted. */

@@ -18,6 +18,15 @@ export interface Live<View> {
 export interface Attachment {
   node: string;
   volume?: string;
+  detachingSince?: number;
+}
+
+/** The pods of a namespace that are not on one node, and have one of these values under `label`, if there is one. */
+export interface PeerQuery {
+  namespace: string;
+  notOn: string;
+  label?: string;
+  values: string[];
 }
 
 /** Kubernetes as one invocation sees it, with no way to change anything. A `Live` wakes its scope on each change. */
@@ -41,6 +50,19 @@ export interface ClusterReader {
     budgetsIn(namespace: string): Promise<BudgetView[]>;
     followBudgetsIn(namespace: string, scope: Scope): Live<BudgetView>;
   };
+  /** What a drain needs to know of the other nodes. */
+  peers: {
+    all(query: PeerQuery): Promise<PodView[]>;
+    firstPage(query: PeerQuery): Promise<{ pods: PodView[]; more: boolean }>;
+    /** Past the first page, pods show up only as they are added or changed. */
+    follow(query: PeerQuery, scope: Scope): Live<PodView>;
+    /** By the cordon and not by our label, which a policy may have refused. */
+    cordonedNodes(): Promise<Array<{ name: string; marks?: string }>>;
+    someSchedulableNodes(): Promise<{
+      nodes: Array<{ instanceId?: string; silent: boolean; taints: string[] }>;
+      more: boolean;
+    }>;
+  };
   workloads: {
     replicas(workload: Workload): Promise<{ wanted: number; ready: number } | undefined>;
     /** `undefined` if it is gone. */
@@ -48,9 +70,15 @@ export interface ClusterReader {
     podsOn(node: string): Promise<Replica[]>;
     /** `forbidden` where the optional manifest is not applied. */
     deploymentsIn(namespace: string): Promise<DeploymentView[] | "forbidden">;
+    /** Read afresh. */
+    deployment(known: DeploymentView): Promise<DeploymentView | undefined>;
+    /** The annotations of a ReplicaSet's template. None unless a Deployment owns it. */
+    deploymentTemplate(replicaSet: Workload): Promise<Record<string, string>>;
   };
   volumes: {
     followAttachments(scope: Scope): Live<Attachment>;
+    /** Whether only one node can mount its volume. */
+    isExclusive(namespace: string, claim: string): Promise<boolean>;
     behindClaim(namespace: string, claim: string): Promise<string | undefined>;
     /** Missing for a volume that was made by hand. */
     provisionerOf(namespace: string, claim: string): Promise<string | undefined>;

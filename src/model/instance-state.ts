@@ -1,4 +1,4 @@
-import type { Instance } from "./group.ts";
+import type { Group, Instance } from "./group.ts";
 import type { Hook } from "./hook.ts";
 import type { Work } from "./work.ts";
 
@@ -56,3 +56,8 @@ export const workFor = (instance: Instance, on: Hook["on"]): Work | undefined =>
 export const isWaiting = (instance: Instance): boolean => !!stateOf(instance).work;
 export const isInService = (instance: Instance): boolean => stateOf(instance).shown === "in-service";
 export const isRetained = (instance: Instance): boolean => stateOf(instance).shown === "retained";
+
+export const isAboutToLaunch = ({ instances, desiredCapacity, weighted, suspendedProcesses }: Group): boolean =>
+  !weighted &&
+  !suspendedProcesses.includes("Launch") &&
+  instances.filter((each) => stateOf(each).counts).length < desiredCapacity;

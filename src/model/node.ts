@@ -1,3 +1,4 @@
+import type { Owner } from "./pod.ts";
 export interface Taint {
   key: string;
   value?: string;
@@ -60,6 +61,8 @@ export function byInstance(nodes: readonly NodeView[]): Map<string, NodeView> {
 export const MAX_NOTE_BYTES = 1000;
 
 export interface NodeEvent {
+  /** It goes on this object, in its own namespace, where that is permitted. */
+  about?: Owner & { namespace: string };
   type: "Normal" | "Warning";
   reason: string;
   note: string;

@@ -27,6 +27,8 @@ export interface PodPlan {
   reason: string;
   /** Pods of one step go together, once the step before is over. */
   step: number | null;
+  /** When a pod that is held would start leaving all the same, counted from the start of the drain. */
+  latestStartSeconds: number | null;
   graceSeconds: number;
   budgets: Array<{ name: string; allowed: number; currentHealthy: number; desiredHealthy: number }>;
   blocker: { kind: "now" | "never"; reason: string } | null;

@@ -12,6 +12,9 @@ export interface PodView {
   /** Only those that a rule reads. */
   annotations: Record<string, string>;
   owner?: Owner;
+  node?: string;
+  /** The scheduler's words, while it finds no node. */
+  unschedulable?: string;
   phase: string;
   ready: boolean;
   startedAt?: number;
@@ -20,7 +23,11 @@ export interface PodView {
   graceEndsAt?: number;
   hasFinalizers: boolean;
   containersEnded: boolean;
+  /** It has one of the two system priority classes. */
   critical: boolean;
+  nodeCritical: boolean;
+  /** It is work that ends: its restart policy is not `Always`. */
+  ends: boolean;
   /** It tolerates the cordon, or names its node and so skips the scheduler. */
   ignoresCordon: boolean;
   emptyDirs: string[];

@@ -10,7 +10,14 @@ export interface DeploymentView {
   name: string;
   uid: string;
   replicas: number;
-  optedIn: boolean;
+  /** What its replace-first annotation says, if it has one. */
+  optedIn?: boolean;
+  /** The controller that owns it, as `Kind name`. */
+  owner?: string;
+  /** The pod that our latest restart was for. */
+  replacesPod?: string;
+  /** That annotation as typed, on it and on its template. */
+  wishes: string[];
   /** Why a restart would not bring the new pod up before the old one goes, if it would not. */
   cannotSurge?: string;
 }

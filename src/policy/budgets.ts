@@ -22,12 +22,16 @@ export const budgetsOver = (pod: PodView, budgets: readonly BudgetView[]): Budge
     ? []
     : budgets.filter((budget) => budget.namespace === pod.namespace && selects(budget.selector, pod.labels));
 
-/** As a blocker names it. */
-export const standingOf = (budget: BudgetView) => ({
+/** As a blocker names it, for `pod` if it holds one. */
+export const standingOf = (budget: BudgetView, pod?: PodView) => ({
   subject: nameOf(budget),
   healthy: budget.currentHealthy,
   needed: budget.desiredHealthy,
+  holdsUnready: pod && !pod.ready && !budget.alwaysAllowsUnready,
 });
+
+/** An operator may move a pod when it sees an eviction, even a refused one. So a budget that stands this long is tried. */
+const STANDS_STILL_MS = 2 * SECOND;
 
 /** The evictions under one budget. They go one at a time, because parallel ones race on its status and each loser sleeps. */
 export class BudgetLane {
@@ -37,9 +41,16 @@ export class BudgetLane {
   private refusals = 0;
   private version = "";
   private spent = 0;
+  private seen = { version: "", at: 0 };
 
   constructor(now: number) {
     this.probeAt = now + 30 * SECOND;
+  }
+
+  /** When the budget will have stood still, if it does not change. */
+  stillAt({ version }: BudgetView, now: number): number {
+    if (version !== this.seen.version) this.seen = { version, at: now };
+    return this.seen.at + STANDS_STILL_MS;
   }
 
   /** Counts evictions that the budget's status does not show yet. */
@@ -58,7 +69,9 @@ export class BudgetLane {
       this.probeAt = now + 30 * SECOND;
     } else if (outcome.kind === "budget") {
       this.spent = Number.POSITIVE_INFINITY;
-      this.probeAt = now + backoff(++this.refusals, outcome.retrySoon ? SECOND : MINUTE, 5 * MINUTE);
+      // Asking each pod once is one round of refusals, not many.
+      if (now >= this.probeAt || outcome.retrySoon) this.refusals++;
+      this.probeAt = now + backoff(this.refusals, outcome.retrySoon ? SECOND : MINUTE, 5 * MINUTE);
     }
   }
 }

@@ -4,23 +4,22 @@ import type { Blocker } from "../model/blocker.ts";
 import { type BudgetView, nameOf, type Outcome, type PodView } from "../model/pod.ts";
 import { BudgetLane, budgetsOver, standingOf } from "./budgets.ts";
 import { Lineage } from "./lineage.ts";
-import { judge, tierOf, type Verdict } from "./rules.ts";
-import { dueAt, graceBefore, leaveBy, type Window } from "./timing.ts";
+import { type Circumstances, judge, type Verdict } from "./rules.ts";
+import { tierOf, waitsForEarlierTiers } from "./tiers.ts";
+import { graceBefore, type Slot } from "./timetable.ts";
 
-export interface Situation extends Window {
-  now: number;
-  kubeletDead: boolean;
-  waitForJobs: boolean;
+/** A firm hold lasts past the pod's latest start, unless it is forced. */
+export type Hold = Blocker & { firm?: boolean };
+
+export interface Situation extends Omit<Circumstances, "keepsReturning"> {
+  deadline: number;
+  slotOf(pod: PodView): Slot;
   /** Delete what cannot be evicted in time. */
   force: boolean;
   /** No pod is left to finish. */
   urgent: boolean;
-  /** Keeps back every pod that is not due; a firm hold keeps due ones too, unless they are forced. */
-  hold?: Blocker & { firm?: boolean };
-  /** Why a pod is kept back until it is due, by UID. */
-  kept: ReadonlyMap<string, Blocker>;
-  /** What is moved must be Ready again by the deadline. */
-  rollingOut?: boolean;
+  /** What keeps the pod back until its latest start. */
+  holdOn(pod: PodView): Hold | undefined;
   /** When the pod list was last read in full. */
   listedAt: number;
 }
@@ -28,6 +27,7 @@ export interface Situation extends Window {
 export interface Move {
   how: "evict" | "delete";
   pod: PodView;
+  startAt: number;
   budget?: BudgetView;
   graceSeconds?: number;
 }
@@ -57,6 +57,9 @@ interface Attempt {
 const fingerprint = (pod: PodView, budgets: readonly BudgetView[]): string =>
   `${pod.phase} ${pod.ready} ${budgets.map(({ name, version }) => `${name}@${version}`)}`;
 
+const isRefusal = (outcome: Outcome | undefined): outcome is Outcome & { message: string } =>
+  outcome?.kind === "budget" || outcome?.kind === "refused";
+
 function retryDelay(outcome: Outcome, failures: number, budgetKnown: boolean): number {
   if (outcome.kind === "accepted") return 10 * SECOND;
   if (outcome.kind === "unclear") return backoff(failures, SECOND / 2, 15 * SECOND);
@@ -70,15 +73,19 @@ export class Planner {
   private readonly lanes = new Map<string, BudgetLane>();
   private readonly lineage = new Lineage();
 
-  judge(
-    pod: PodView,
-    { now, kubeletDead, waitForJobs }: Pick<Situation, "now" | "kubeletDead" | "waitForJobs">,
-  ): Verdict {
+  judge(pod: PodView, circumstances: Circumstances): Verdict {
     const returned = this.lineage.keepsReturning(pod);
-    return judge(pod, { now, kubeletDead, waitForJobs, keepsReturning: () => returned });
+    const { now, kubeletDead, waitForJobs, neverFinishes } = circumstances;
+    return judge(pod, { now, kubeletDead, waitForJobs, neverFinishes, keepsReturning: () => returned });
   }
 
-  /** Changes nothing: report each move that is carried out with `sent`. */
+  /** Whether the pod has been asked to go, and has not been refused. */
+  maySoonGo({ uid }: PodView): boolean {
+    const attempt = this.attempts.get(uid);
+    return !!attempt && (attempt.inFlight ? !attempt.probe : !isRefusal(attempt.outcome));
+  }
+
+  /** Sends nothing: report each move that is carried out with `sent`. */
   plan(pods: readonly PodView[], budgets: readonly BudgetView[], situation: Situation): Plan {
     const plan: Plan = { moves: [], holding: [], staying: [], needsList: false, wakeAt: Number.POSITIVE_INFINITY };
     const mustGo: Array<[PodView, Verdict]> = [];
@@ -86,7 +93,7 @@ export class Planner {
       const verdict = this.judge(pod, situation);
       const outcome = this.attempts.get(pod.uid)?.outcome;
       if (verdict.action === "leave") plan.staying.push({ pod, reason: verdict.reason, warn: verdict.warn });
-      else if (situation.kubeletDead && (outcome?.kind === "budget" || outcome?.kind === "refused")) {
+      else if (situation.kubeletDead && isRefusal(outcome)) {
         plan.staying.push({
           pod,
           reason: `cannot be evicted, but its kubelet is dead: ${outcome.message}`,
@@ -94,20 +101,24 @@ export class Planner {
         });
       } else mustGo.push([pod, verdict]);
     }
-    const tier = Math.min(...mustGo.map(([pod]) => tierOf(pod)));
-    // An unready pod may cost its budget nothing, and is the least loss.
-    mustGo.sort(([one], [other]) => Number(one.ready) - Number(other.ready));
-    const deferred = mustGo.flatMap(([pod, { action }]) => (action === "defer" ? [pod] : []));
-    const counts = new Map<BudgetView, number>();
-    const sharing = (pod: PodView): number => {
-      const [budget] = budgetsOver(pod, budgets);
-      if (!budget) return 1;
-      return getOrAdd(counts, budget, () => deferred.filter((each) => budgetsOver(each, [budget]).length > 0).length);
-    };
-    for (const [pod, judged] of mustGo) {
-      const verdict = judged.action === "defer" ? inTime(judged, pod, sharing(pod), situation) : judged;
-      const note = this.keptBack(pod, verdict, tier, situation, plan) ?? this.tryNow(pod, budgets, situation, plan);
-      plan.holding.push({ pod, blocker: { ...note, pod: nameOf(pod) } });
+    // An unready pod may cost its budget nothing, and is the least loss. The pods of a budget are tried in rotation.
+    const askedAt = ({ uid }: PodView): number => this.attempts.get(uid)?.answeredAt ?? 0;
+    mustGo.sort(
+      ([one], [other]) =>
+        tierOf(one) - tierOf(other) || Number(one.ready) - Number(other.ready) || askedAt(one) - askedAt(other),
+    );
+    const waiting = new Map<number, boolean>();
+    for (const [pod, verdict] of mustGo) {
+      const tier = tierOf(pod);
+      const behind = getOrAdd(waiting, tier, () =>
+        waitsForEarlierTiers(
+          tier,
+          plan.holding.map(({ blocker }) => blocker),
+        ),
+      );
+      const blocker =
+        this.keptBack(pod, verdict, behind, situation, plan) ?? this.tryNow(pod, budgets, situation, plan);
+      plan.holding.push({ pod, blocker: { ...blocker, pod: nameOf(pod) } });
     }
     return plan;
   }
@@ -144,26 +155,27 @@ export class Planner {
   private keptBack(
     pod: PodView,
     verdict: Verdict,
-    tier: number,
+    behind: boolean,
     situation: Situation,
     plan: Plan,
   ): Blocker | undefined {
-    const { now, hold, force, urgent, kept } = situation;
+    const { now, force, urgent } = situation;
     if (verdict.action === "await") {
       wakeBy(plan, verdict.until, now);
       return { kind: "shutdown" };
     }
+    if (this.attempts.get(pod.uid)?.inFlight) return undefined;
+    const hold = situation.holdOn(pod);
     if (hold?.firm && !force) return hold;
-    const due = dueAt(pod, situation);
-    if (now >= due) return undefined;
-    wakeBy(plan, due, now);
-    const held = hold ?? kept.get(pod.uid);
-    if (held) return held;
+    const { startAt } = situation.slotOf(pod);
+    if (now >= startAt) return undefined;
+    wakeBy(plan, startAt, now);
+    if (hold) return hold;
     if (verdict.action === "defer" && !urgent) {
       wakeBy(plan, verdict.until, now);
       return { kind: "work", detail: verdict.reason };
     }
-    return tierOf(pod) > tier ? { kind: "tier" } : undefined;
+    return behind ? { kind: "tier" } : undefined;
   }
 
   private tryNow(pod: PodView, budgets: readonly BudgetView[], situation: Situation, plan: Plan): Blocker {
@@ -173,12 +185,14 @@ export class Planner {
     const over = budgetsOver(pod, budgets);
     const budget = over.length === 1 ? over[0] : undefined;
     const probing = attempt?.inFlight ? attempt.probe : isProbe(pod, budget);
-    const note = budget && probing && !outcome && !kubeletDead ? heldBy(budget) : noteOn(outcome, over);
+    const note = budget && probing && !outcome && !kubeletDead ? heldBy(pod, budget) : noteOn(pod, outcome, over);
     if (attempt?.inFlight) return note;
 
-    const forced = force && now >= dueAt(pod, situation);
+    const { startAt, forceAt } = situation.slotOf(pod);
+    const forced = force && now >= forceAt;
+    if (force) wakeBy(plan, forceAt, now);
     const graceSeconds = force ? graceBefore(pod, deadline, now) : undefined;
-    const refused = outcome?.kind === "budget" || outcome?.kind === "refused";
+    const refused = isRefusal(outcome);
     const changed = attempt?.refusedState !== fingerprint(pod, over);
     if (attempt && now < attempt.retryAt && !(refused && (changed || (forced && attempt.how === "evict")))) {
       wakeBy(plan, attempt.retryAt, now);
@@ -195,32 +209,23 @@ export class Planner {
     const mayPassFree = (!pod.ready || kubeletDead) && (changed || !refused);
     const failed = outcome !== undefined && outcome.kind !== "accepted";
     if (forced && (failed || now >= deadline || !(room || mayPassFree))) {
-      plan.moves.push({ how: "delete", pod, graceSeconds });
-      return budget && !room ? heldBy(budget) : note;
+      plan.moves.push({ how: "delete", pod, startAt, graceSeconds });
+      return budget && !room ? heldBy(pod, budget) : note;
     }
     if (lane && budget) {
       const inUse = lane.busy || plan.moves.some((move) => move.budget === budget);
-      if (!room && !mayPassFree && (inUse || now < lane.probeAt)) {
-        wakeBy(plan, lane.probeAt, now);
-        return heldBy(budget);
+      // While a moved pod is still starting, asking the others again would only repeat the refusal.
+      const unasked = !attempt || (changed && budget.currentHealthy >= budget.expectedPods);
+      const askAt = Math.min(lane.probeAt, unasked ? lane.stillAt(budget, now) : Number.POSITIVE_INFINITY);
+      if (!room && !mayPassFree && (inUse || now < askAt)) {
+        wakeBy(plan, askAt, now);
+        return heldBy(pod, budget);
       }
       if (inUse) return { kind: "next-under-budget", ...standingOf(budget) };
     }
-    plan.moves.push({ how: "evict", pod, budget, graceSeconds });
+    plan.moves.push({ how: "evict", pod, startAt, budget, graceSeconds });
     return note;
   }
-}
-
-/** Ends a pod's time to finish early enough for the starts that must follow: under its budget, and in a roll-out. */
-function inTime(
-  verdict: Verdict & { action: "defer" },
-  pod: PodView,
-  podsSharingItsBudget: number,
-  situation: Situation,
-): Verdict {
-  const awaited = situation.rollingOut && ["ReplicaSet", "StatefulSet"].includes(pod.owner?.kind ?? "");
-  const until = Math.min(verdict.until, leaveBy(pod, situation, podsSharingItsBudget - 1 + Number(!!awaited)));
-  return situation.now < until ? { ...verdict, until } : { action: "evict", reason: "has had its time to finish" };
 }
 
 function wakeBy(plan: Plan, time: number, now: number): void {
@@ -228,13 +233,13 @@ function wakeBy(plan: Plan, time: number, now: number): void {
 }
 
 /** A try against a budget with no room will be refused, so the pod is not on its way. */
-const isProbe = (pod: PodView, budget: BudgetView | undefined): boolean => pod.ready && budget?.allowed === 0;
+export const isProbe = (pod: PodView, budget: BudgetView | undefined): boolean => pod.ready && budget?.allowed === 0;
 
-const heldBy = (budget: BudgetView): Blocker => ({ kind: "budget", ...standingOf(budget) });
+const heldBy = (pod: PodView, budget: BudgetView): Blocker => ({ kind: "budget", ...standingOf(budget, pod) });
 
-function noteOn(outcome: Outcome | undefined, over: readonly BudgetView[]): Blocker {
+function noteOn(pod: PodView, outcome: Outcome | undefined, over: readonly BudgetView[]): Blocker {
   if (!outcome || outcome.kind === "accepted") return { kind: "shutdown" };
-  if (outcome.kind === "budget" && over[0]) return heldBy(over[0]);
+  if (outcome.kind === "budget" && over[0]) return heldBy(pod, over[0]);
   const budgets = over.length > 1 ? ` (${over.map(nameOf).join(", ")})` : "";
   return { kind: outcome.kind === "unclear" ? "no-answer" : "refusal", detail: outcome.message + budgets };
 }

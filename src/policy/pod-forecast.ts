@@ -2,19 +2,24 @@ import { SECOND } from "../base/clock.ts";
 import { unique } from "../base/collections.ts";
 import { count } from "../base/text.ts";
 import { formatDuration } from "../config/duration.ts";
-import { describeBudget } from "../model/blocker.ts";
+import { describeBudget, unreadyHint } from "../model/blocker.ts";
 import type { PlannedWait, PodPlan } from "../model/plan.ts";
 import { type BudgetView, nameOf, type PodView } from "../model/pod.ts";
 import { budgetsOver, standingOf } from "./budgets.ts";
-import { type Circumstances, judge, lossesOf, tierOf } from "./rules.ts";
-import { deploymentNameOf } from "./single-replica.ts";
+import { familyOf, lastHere, serves } from "./replicas.ts";
+import { type Circumstances, judge, lossesOf } from "./rules.ts";
+import { tierOf } from "./tiers.ts";
+import { timetable } from "./timetable.ts";
 
 /** One node's pods, with what was read about them. */
 export interface PodScene extends Circumstances {
   pods: readonly PodView[];
   budgets: readonly BudgetView[];
-  /** How many replicas of each pod's workload are Ready in the whole cluster, by the pod's UID. */
-  readyReplicas: ReadonlyMap<string, number>;
+  drainTimeout: number;
+  keepsReplicas: boolean;
+  rollingOut?: boolean;
+  /** The replicas of each pod's workload in the whole cluster, by the pod's UID. */
+  replicas: ReadonlyMap<string, { wanted: number; ready: number }>;
   /** The pods whose Deployment opted in to replace-first, by UID, with what stands against it. */
   replaceFirst: ReadonlyMap<string, { obstacle?: string }>;
 }
@@ -31,40 +36,49 @@ function obstacleTo(pod: PodView, over: readonly BudgetView[], { pods }: PodScen
   const { allowed, currentHealthy, desiredHealthy, expectedPods, alwaysAllowsUnready } = budget;
   if (!pod.ready && (alwaysAllowsUnready || (desiredHealthy > 0 && currentHealthy >= desiredHealthy))) return null;
 
+  const hint = unreadyHint(standingOf(budget, pod)).replace("it is", "the pod is");
   const name = `budget ${nameOf(budget)}`;
   if (expectedPods === 0 && !pod.owner) return lasting(`${name} cannot count a pod that has no controller`);
   const spare = expectedPods - desiredHealthy;
   if (allowed === 0 && expectedPods > 0 && spare <= 0) {
-    return lasting(`${name} can never allow an eviction: it needs ${desiredHealthy} of ${count(expectedPods, "pod")}`);
+    return lasting(
+      `${name} can never allow an eviction: it needs ${desiredHealthy} of ${count(expectedPods, "pod")}${hint}`,
+    );
   }
   // Nothing replaces these, so each spends a disruption for good.
   const bare = pods.filter((other) => !other.owner && other.ready && budgetsOver(other, over).length > 0);
   if (bare.indexOf(pod) >= Math.max(spare, allowed, 0)) {
     return lasting(`${name} can spare ${count(spare, "pod")}, and nothing replaces those that go before this one`);
   }
-  return allowed > 0 ? null : { kind: "now", reason: `${describeBudget(standingOf(budget))} allows no eviction now` };
+  return allowed > 0
+    ? null
+    : { kind: "now", reason: `${describeBudget(standingOf(budget))} allows no eviction now${hint}` };
 }
 
+/** How many Ready pods the pod's workload has here, if it has none elsewhere. */
+function allReadyHere(pod: PodView, { pods, replicas }: PodScene): number {
+  if (!serves(pod)) return 0;
+  const here = pods.filter((other) => serves(other) && familyOf(other) === familyOf(pod)).length;
+  return (replicas.get(pod.uid)?.ready ?? Number.POSITIVE_INFINITY) <= here ? here : 0;
+}
+
+const waitsForReplica = (pod: PodView, scene: PodScene): boolean =>
+  scene.keepsReplicas &&
+  !scene.kubeletDead &&
+  allReadyHere(pod, scene) > 0 &&
+  (scene.replicas.get(pod.uid)?.wanted ?? 0) > 1;
+
 function lastReplica(pod: PodView, over: readonly BudgetView[], scene: PodScene): PodPlan["losses"] {
-  const ready = scene.readyReplicas.get(pod.uid);
-  const here = scene.pods.filter(
-    ({ namespace, owner, ready, graceEndsAt }) =>
-      ready &&
-      !graceEndsAt &&
-      namespace === pod.namespace &&
-      owner?.kind === pod.owner?.kind &&
-      owner?.name === pod.owner?.name,
-  ).length;
+  const here = allReadyHere(pod, scene);
   const oneAtATime = here > 1 && over.some(({ desiredHealthy }) => desiredHealthy > 0);
-  if (!pod.ready || ready === undefined || ready > here || oneAtATime) return [];
-  const deployment = deploymentNameOf(pod);
-  const workload = deployment ? `Deployment ${deployment}` : `${pod.owner?.kind} ${pod.owner?.name}`;
+  if (here === 0 || oneAtATime || waitsForReplica(pod, scene)) return [];
+  const workload = familyOf(pod).replace(`${pod.namespace}/`, "");
   const reason =
     here === 1 ? `is the last Ready replica of ${workload}` : `goes with all ${here} Ready replicas of ${workload}`;
   return [{ kind: "last-replica", reason }];
 }
 
-function planFor(pod: PodView, scene: PodScene): Omit<PodPlan, "step"> {
+function planFor(pod: PodView, scene: PodScene): Omit<PodPlan, "step" | "latestStartSeconds"> {
   const { action, reason } = judge(pod, scene);
   const { namespace, name, owner, graceSeconds } = pod;
   const plain = {
@@ -96,16 +110,42 @@ function planFor(pod: PodView, scene: PodScene): Omit<PodPlan, "step"> {
   };
 }
 
+export interface PodForecast {
+  pod: PodView;
+  plan: PodPlan;
+  /** It would stay until another replica is Ready. */
+  lastReplica: boolean;
+}
+
+export const isMoving = ({ action }: Pick<PodPlan, "action">): boolean => action !== "leave" && action !== "await";
+
 /** What a drain would do with each pod, in order. */
-export function forecastPods(scene: PodScene): Array<{ pod: PodView; plan: PodPlan }> {
+export function forecastPods(scene: PodScene): PodForecast[] {
+  const { now, drainTimeout, budgets, rollingOut } = scene;
   const planned = scene.pods.map((pod) => ({ pod, tier: tierOf(pod), plan: planFor(pod, scene) }));
+  const moving = planned.flatMap(({ pod, plan }) => (isMoving(plan) ? pod : []));
+  const keepsLast = (pod: PodView): boolean => waitsForReplica(pod, scene);
+  const slotOf = timetable(
+    { since: now, deadline: now + drainTimeout },
+    { pods: moving, budgets, keepsLast, rollingOut },
+  );
+  const lasts = lastHere(moving.filter(keepsLast), []);
   const tiers = unique(planned.flatMap(({ tier, plan }) => (plan.action === "leave" ? [] : tier))).sort();
   const place = ({ step }: PodPlan): number => step ?? tiers.length + 1;
   return planned
-    .map(({ pod, tier, plan }) => ({
-      pod,
-      plan: { ...plan, step: plan.action === "leave" ? null : tiers.indexOf(tier) + 1 },
-    }))
+    .map(({ pod, tier, plan }) => {
+      const step = plan.action === "leave" ? null : tiers.indexOf(tier) + 1;
+      const verdict = judge(pod, scene);
+      const ownEnd = verdict.action === "defer" && plan.action === "defer" ? verdict.until : Number.POSITIVE_INFINITY;
+      const latest = Math.max(0, Math.round((Math.min(ownEnd, slotOf(pod).startAt) - now) / SECOND));
+      const lastReplica = lasts.includes(pod);
+      const reason = lastReplica && plan.action === "evict" ? "stays until another replica is Ready" : plan.reason;
+      return {
+        pod,
+        lastReplica,
+        plan: { ...plan, reason, step, latestStartSeconds: isMoving(plan) ? latest : null },
+      };
+    })
     .sort((one, other) => place(one.plan) - place(other.plan) || nameOf(one.pod).localeCompare(nameOf(other.pod)));
 }
 
@@ -121,7 +161,12 @@ export function waitsOfPods(plans: readonly PodPlan[], drainTimeout: number): Pl
   const single = plans.flatMap((plan): PlannedWait[] => {
     const pod = nameOf(plan);
     if (plan.action === "defer")
-      return [{ kind: "work", reason: `${pod} to finish, until its grace period must begin` }];
+      return [
+        {
+          kind: "work",
+          reason: `${pod} to finish, for ${formatDuration((plan.latestStartSeconds ?? 0) * SECOND)} at most`,
+        },
+      ];
     const grace = plan.graceSeconds * SECOND;
     const reason = `${pod} to stop, which may take ${formatDuration(grace)}: more than DRAIN_TIMEOUT`;
     return plan.action === "evict" && grace > drainTimeout ? [{ kind: "grace-period", reason }] : [];

@@ -1,6 +1,5 @@
 import { SECOND } from "../base/clock.ts";
 import type { Move } from "./planner.ts";
-import { dueAt, type Window } from "./timing.ts";
 
 /** The API server queues 300 requests for one user by default. Past that it refuses any, a Lease's renewal too. */
 const ALL_DRAINS_AT_ONCE = 240;
@@ -19,14 +18,14 @@ export class Ration {
   }
 
   /** The moves to make now, and when to look again should no answer come. A pod that is due never waits. */
-  allow(moves: readonly Move[], window: Window, now: number): { moves: Move[]; wakeAt: number } {
+  allow(moves: readonly Move[], now: number): { moves: Move[]; wakeAt: number } {
     const counted = [...this.inFlight].map(({ hangsAt }) => hangsAt).filter((time) => time > now);
     const room = Math.max(0, this.share - counted.length);
-    const due = moves.filter(({ pod }) => now >= dueAt(pod, window));
+    const due = moves.filter(({ startAt }) => now >= startAt);
     const others = moves
       .filter((move) => !due.includes(move))
       .sort((one, other) => Number(this.tried.has(one.pod.uid)) - Number(this.tried.has(other.pod.uid)));
-    const dueTimes = others.slice(room).map(({ pod }) => dueAt(pod, window));
+    const dueTimes = others.slice(room).map(({ startAt }) => startAt);
     const wakeAt =
       dueTimes.length > 0 ? Math.min(now + HANGS_AFTER_MS, ...counted, ...dueTimes) : Number.POSITIVE_INFINITY;
     return { moves: [...due, ...others.slice(0, room)], wakeAt };

@@ -26,7 +26,8 @@ const SKEW_MS = 2 * SECOND;
 const VOLUME_ELSEWHERE = /volume node affinity conflict|PersistentVolume's node affinity|\[VolumeBinding\]/;
 const EMPTY_DOMAIN = /topology spread constraints(?! \(missing)/;
 
-export const isVolumeElsewhere = ({ unschedulable = "" }: Replica): boolean => VOLUME_ELSEWHERE.test(unschedulable);
+export const isVolumeElsewhere = ({ unschedulable = "" }: Pick<Replica, "unschedulable">): boolean =>
+  VOLUME_ELSEWHERE.test(unschedulable);
 
 /** The emptied Node holds the pod's disk, or counts as the emptiest place to spread to, for as long as it exists. */
 export const needsOldNodeGone = (pod: Replica, { localDisk }: Before): boolean =>

@@ -20,6 +20,8 @@ export interface Circumstances {
   waitForJobs: boolean;
   /** Whether the pod came to the node in place of one that this drain evicted, and would do so again. */
   keepsReturning?(pod: PodView): boolean;
+  /** Whether it has `safe-to-evict` from its Deployment's template. */
+  neverFinishes?(pod: PodView): boolean;
 }
 
 /** `undefined` asks the next rule. */
@@ -70,13 +72,19 @@ const doNotDisrupt: Rule = ({ annotations, startedAt }, { now }) => {
   return now < until ? { action: "defer", reason, until } : undefined;
 };
 
-const notSafeToEvict: Rule = ({ annotations }) =>
-  ["false", "on-completion"].includes(typed(annotations[ANNOTATIONS.safeToEvict]) ?? "")
+export const asksAutoscalerToWait = (annotations: Record<string, string>): boolean =>
+  ["false", "on-completion"].includes(typed(annotations[ANNOTATIONS.safeToEvict]) ?? "");
+
+// On a Deployment's template the annotation only steers scale-down: such a pod never finishes.
+const notSafeToEvict: Rule = (pod, { neverFinishes }) =>
+  asksAutoscalerToWait(pod.annotations) && !neverFinishes?.(pod)
     ? untilDone(`is left to finish (${ANNOTATIONS.safeToEvict})`)
     : undefined;
 
-const job: Rule = ({ owner }, { waitForJobs }) =>
-  waitForJobs && owner?.kind === "Job" ? untilDone(`is left to finish (Job ${owner.name}, WAIT_FOR_JOBS)`) : undefined;
+const job: Rule = ({ owner, ends }, { waitForJobs }) =>
+  waitForJobs && (ends || owner?.kind === "Job")
+    ? untilDone(`is left to finish (${owner ? `${owner.kind} ${owner.name}, ` : ""}WAIT_FOR_JOBS)`)
+    : undefined;
 
 const RULES = [
   finished,
@@ -97,13 +105,14 @@ export function judge(pod: PodView, circumstances: Circumstances): Verdict {
     const verdict = rule(pod, circumstances);
     if (verdict) return verdict;
   }
-  if (pod.critical) return { action: "evict", reason: "is critical, so it goes last" };
+  if (pod.critical)
+    return {
+      action: "evict",
+      reason: `is critical, so it goes ${pod.nodeCritical ? "last" : "after the pods that can"}`,
+    };
   if (pod.ignoresCordon) return { action: "evict", reason: "ignores the cordon, so it goes late, and once" };
   return { action: "evict", reason: "must move" };
 }
-
-/** A tier is emptied before the next begins. */
-export const tierOf = ({ critical, ignoresCordon }: PodView): number => (critical ? 2 : ignoresCordon ? 1 : 0);
 
 /** What evicting the pod costs. It never stops an eviction: the machine is going either way. */
 export function lossesOf({ owner, emptyDirs }: PodView): string[] {

@@ -1,4 +1,5 @@
 import { getOrAdd, mapLimited } from "../base/collections.ts";
+import type { ClusterReader } from "../model/cluster.ts";
 import type { Template } from "../model/group.ts";
 import { nameOf, type PodView } from "../model/pod.ts";
 import { type Workload, workloadOf } from "../model/workload.ts";
@@ -11,6 +12,11 @@ type Reader = Needs<"cloud" | "cluster">;
 
 /** A node in its zone could take such a volume. If none does, waiting may help, or the new image lacks the driver. */
 const EBS = /^(ebs\.csi\.|kubernetes\.io\/aws-ebs$)/;
+
+export async function hasLocalDisk({ volumes }: ClusterReader, { namespace, claims }: PodView): Promise<boolean> {
+  const provisioners = await Promise.all(claims.map((claim) => volumes.provisionerOf(namespace, claim)));
+  return provisioners.some((provisioner = "") => !EBS.test(provisioner));
+}
 
 export const titleOf = (workload: Workload): string => `${workload.kind} ${nameOf(workload)}`;
 
@@ -34,10 +40,6 @@ export async function survey(
   toEvict: readonly PodView[],
   orElse: (error: unknown) => undefined,
 ): Promise<Move[]> {
-  const isLocal = async ({ namespace, claims }: PodView): Promise<boolean> => {
-    const provisioners = await Promise.all(claims.map((claim) => job.cluster.volumes.provisionerOf(namespace, claim)));
-    return provisioners.some((provisioner = "") => !EBS.test(provisioner));
-  };
   return mapLimited(servingAmong(toEvict), 10, async ({ workload, pods }) => {
     const replicas = await job.cluster.workloads.replicas(workload).catch(orElse);
     return {
@@ -45,7 +47,7 @@ export async function survey(
       ready: replicas?.ready ?? 0,
       whole: (replicas && replicas.ready >= replicas.wanted) || undefined,
       unready: pods.filter(({ ready }) => !ready).length || undefined,
-      localDisk: (await isLocal(pods[0] as PodView).catch(orElse)) || undefined,
+      localDisk: (await hasLocalDisk(job.cluster, pods[0] as PodView).catch(orElse)) || undefined,
       left: pods.length,
     };
   });

@@ -70,12 +70,19 @@ function patchFor(
 ): NodePatch | undefined {
   // Parsing puts the fields in the schema's order, so equal marks are equal text.
   const text = marks.leaving || marks.avoid || marks.protectedSince ? JSON.stringify(schema.parse(marks)) : null;
-  const changed = text !== (node.marks ?? null) || Object.values(changes).some((value) => value !== undefined);
-  return changed ? { marks: text, labelled: !!marks.leaving, ...changes } : undefined;
+  const all = { ...changes, taints: taintsFor(node, marks, changes.taints) };
+  const changed = text !== (node.marks ?? null) || Object.values(all).some((value) => value !== undefined);
+  return changed ? { marks: text, labelled: !!marks.leaving, ...all } : undefined;
 }
 
-const taintsIfChanged = (node: NodeView, taints: Taint[]): Taint[] | undefined =>
-  taints.length === node.taints.length ? undefined : taints;
+/** A leaving node has our taint too, to steer away the pods that tolerate its cordon. `undefined` if nothing changes. */
+function taintsFor(node: NodeView, { avoid, leaving }: Marks, wanted = node.taints): Taint[] | undefined {
+  const ours = node.taints.some(({ key }) => key === AVOID_TAINT);
+  const others = wanted.filter(({ key }) => key !== AVOID_TAINT);
+  const same = ours === !!(avoid || leaving) && wanted.length === node.taints.length;
+  if (same) return undefined;
+  return avoid || leaving ? [...others, { key: AVOID_TAINT, effect: "PreferNoSchedule" }] : others;
+}
 
 export const cordon =
   (leaving: Pick<Leaving, "work" | "since" | "interruptAt">): Edit =>
@@ -141,9 +148,7 @@ export const setAvoid =
     const merged = { ...marks.avoid, ...reasons };
     const avoid = Object.values(merged).some(Boolean) ? merged : undefined;
     if (!avoid && !marks.avoid) return undefined;
-    const others = node.taints.filter(({ key }) => key !== AVOID_TAINT);
-    const taints = avoid ? [...others, { key: AVOID_TAINT, effect: "PreferNoSchedule" }] : others;
-    return patchFor(node, { ...marks, avoid }, { taints: taintsIfChanged(node, taints) });
+    return patchFor(node, { ...marks, avoid });
   };
 
 /** `undefined` lifts it. Someone else's annotation stays as it is. */
@@ -175,6 +180,6 @@ export const restore =
     return patchFor(node, marks, {
       cordoned: uncordon ? false : undefined,
       excludeLabel: exclusion && node.excludeLabel === "true" ? (exclusion.previous ?? null) : undefined,
-      taints: taintsIfChanged(node, taints),
+      taints,
     });
   };

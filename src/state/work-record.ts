@@ -34,6 +34,8 @@ const schema = z.looseObject({
   holderUntil: storedTime,
   node: optionalText,
   blocker: optionalText,
+  /** What makes it the same blocker still. The first release has only the words. */
+  blockerKey: optionalText,
   blockerSince: z.optional(storedTime),
   /** The notice that the drain is blocked has gone out. */
   notified: optionalFlag,
@@ -45,6 +47,10 @@ const schema = z.looseObject({
   apart: optionalFlag,
   /** In a refresh: the workloads that are being moved. */
   moved: z.optional(z.array(move)),
+  /** The volumes of the pods that have been on the node. */
+  volumes: z.optional(z.array(z.string())),
+  /** By workload: since when its last Ready pod has waited for another. */
+  keptSince: z.optional(z.record(z.string(), storedTime)),
   emptiedAt: z.optional(storedTime),
   /** The drain has stopped its refresh. */
   stopped: optionalFlag,

@@ -23,7 +23,7 @@ export async function removeStaleLeases(rt: Runtime, { leases, groups, notOurs }
   const stale = leases.filter((lease) => {
     if (lease.kind === "instance") return isOver(lease.name);
     if (lease.kind === "turn") return isOver(lease.holder);
-    if (lease.kind === "cordon") return !isHeld(lease, now);
+    if (lease.kind === "cordon" || lease.kind === "keeper") return !isHeld(lease, now);
     return lease.kind === "group" && !groups.some(({ name }) => name === groupRecordOf(lease)?.group);
   });
   await mapLimited(stale, 10, (lease) => rt.cluster.leases.remove(lease));

@@ -1,7 +1,8 @@
+import { createHash } from "node:crypto";
 import { iso, MINUTE, SECOND } from "../base/clock.ts";
 import { clip } from "../base/text.ts";
 import { formatDuration } from "../config/duration.ts";
-import { describeBlockers, traitsOf } from "../model/blocker.ts";
+import { describeBlockers, keyOf, traitsOf } from "../model/blocker.ts";
 import { WORK } from "../model/work.ts";
 import { hasFailed, type Job, type Wait } from "./job.ts";
 
@@ -15,12 +16,11 @@ const MAX_STORED_LENGTH = 2000;
 
 /** Says what a job waits for, since when and until when: in the log, on its Lease, as an Event and, once, as a notice. */
 export class BlockerReport {
-  private current: { blocker: string; since: number; logged: boolean; posted: boolean } | undefined;
+  private current: { key: string; since: number; logged?: string; posted: boolean } | undefined;
   private quietUntil: number;
   private nextEventAt = 0;
   private nextMetricAt = 0;
   private postedBlocked = false;
-  private notedCountdown = false;
 
   constructor(private readonly job: Job) {
     this.quietUntil = job.clock.now() + LOG_SPACING_MS;
@@ -34,12 +34,12 @@ export class BlockerReport {
     const failed = hasFailed(wait);
     const podStates = wait.blockers.map((each) => traitsOf(each).pod);
     const blockedPods = podStates.filter((state) => state === "blocked").length;
-    const countdown = podStates.every((state) => state === "leaving");
     const stored = clip(blocker, MAX_STORED_LENGTH);
-    if (this.current?.blocker !== blocker) {
-      const known = lock.noted.blocker === stored;
+    const key = createHash("sha256").update(keyOf(wait.blockers)).digest("base64url").slice(0, 12);
+    if (this.current?.key !== key) {
+      const known = lock.noted.blockerKey ? lock.noted.blockerKey === key : lock.noted.blocker === stored;
       const since = known ? Date.parse(lock.noted.blockerSince ?? iso(now)) : now;
-      this.current = { blocker, since, logged: false, posted: false };
+      this.current = { key, since, posted: false };
     }
     const { current } = this;
     const troubled = failed || blockedPods > 0;
@@ -48,15 +48,14 @@ export class BlockerReport {
 
     const span = { since: iso(current.since), deadline: iso(times.deadline) };
     // Not at first sight, or the passing waits of a hand-over would restart a lasting blocker's clock.
-    if (lock.noted.blocker !== stored) {
-      // One pod fewer is not worth a write of its own, least of all in a crowd.
-      const how = countdown && this.notedCountdown ? "no hurry" : undefined;
-      lock.note({ blocker: stored, blockerSince: span.since, node: tracker.latest?.name }, how);
-      this.notedCountdown = countdown;
+    if (lock.noted.blocker !== stored || lock.noted.blockerKey !== key) {
+      // New words for the same wait are not worth a write of their own, least of all in a crowd.
+      const how = lock.noted.blockerKey === key ? "no hurry" : undefined;
+      lock.note({ blocker: stored, blockerKey: key, blockerSince: span.since, node: tracker.latest?.name }, how);
     }
-    if (!current.logged) {
+    if (!current.logged || (current.logged !== blocker && now >= this.quietUntil)) {
       log[failed ? "warn" : "info"](`Waiting: ${blocker}`, span);
-      current.logged = true;
+      current.logged = blocker;
       this.quietUntil = now + LOG_SPACING_MS;
     }
     if (!settled) return current.since + SETTLED_MS;
@@ -78,7 +77,11 @@ export class BlockerReport {
       this.nextMetricAt = now + MINUTE;
     }
     const noticeAt = troubled ? await this.noticeIfLong(blocker, now) : Number.POSITIVE_INFINITY;
-    return Math.min(...[noticeAt, this.nextEventAt, this.nextMetricAt].filter((time) => time > now));
+    return Math.min(
+      ...[noticeAt, this.nextEventAt, this.nextMetricAt, current.logged === blocker ? 0 : this.quietUntil].filter(
+        (time) => time > now,
+      ),
+    );
   }
 
   private async noticeIfLong(blocker: string, now: number): Promise<number> {

@@ -17,12 +17,16 @@ const VERDICTS: Record<PlanVerdict, [Style, string]> = {
 const fitWord = ({ fits, fitReason }: PlannedPod): string =>
   fits ? "yes" : fits === false ? "no" : fitReason ? "?" : "-";
 
+/** A function of the first release answers without it. */
+const latestWord = ({ latestStartSeconds }: PlannedPod): string =>
+  typeof latestStartSeconds === "number" ? formatDuration(latestStartSeconds * SECOND) : "-";
+
 function podRows(pod: PlannedPod): Span[][] {
   const { step, action, reason, blocker, losses, fits, fitReason } = pod;
-  const more = (style: Style, text: string): Span[] => ["", "", "", "", styled(style, text)];
+  const more = (style: Style, text: string): Span[] => ["", "", "", "", "", styled(style, text)];
   const never = blocker?.kind === "never";
   return [
-    [String(step ?? "-"), nameOf(pod), action, fitWord(pod), reason].map((text) =>
+    [String(step ?? "-"), nameOf(pod), action, fitWord(pod), latestWord(pod), reason].map((text) =>
       styled(step ? undefined : "dim", text),
     ),
     ...(blocker ? [more(never ? "red" : "yellow", `${never ? "never" : "blocked"}: ${blocker.reason}`)] : []),
@@ -40,7 +44,7 @@ function nodeLines(plan: NodePlan, numbered: boolean): Line[] {
     .join(", ");
   const title = node ? `Node ${node}` : instanceId ? `Instance ${instanceId}` : "Node";
   const listed =
-    pods.length > 0 ? table([heading("STEP", "POD", "ACTION", "FITS", "WHY"), ...pods.flatMap(podRows)]) : [];
+    pods.length > 0 ? table([heading("STEP", "POD", "ACTION", "FITS", "LATEST", "WHY"), ...pods.flatMap(podRows)]) : [];
   const remarks = [...waits.map(({ reason }) => ["waits for:", reason]), ...notes.map((note) => ["note:", note])];
   const empty = node && verdict === "clear" && pods.length === 0 && notes.length === 0 ? [["no pods"]] : [];
   return [

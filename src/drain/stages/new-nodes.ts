@@ -2,10 +2,9 @@ import { SECOND } from "../../base/clock.ts";
 import type { Scope } from "../../base/scope.ts";
 import { type Blocker, plannedWait } from "../../model/blocker.ts";
 import type { Group } from "../../model/group.ts";
-import { stateOf } from "../../model/instance-state.ts";
+import { isAboutToLaunch, stateOf } from "../../model/instance-state.ts";
 import { leavingSiblings } from "../../policy/crowd.ts";
 import { whyUnusable } from "../../policy/readiness.ts";
-import { dueAt } from "../../policy/timing.ts";
 import { marksOf } from "../../state/marks.ts";
 import type { Needs } from "../../worker/job.ts";
 import { NodeTracker } from "../../worker/node-tracker.ts";
@@ -17,11 +16,6 @@ const LOOK_EVERY_MS = 5 * SECOND;
 
 const launchingIn = ({ instances }: Group): string[] =>
   instances.filter((each) => stateOf(each).launching).map(({ id }) => id);
-
-const isAboutToLaunch = ({ instances, desiredCapacity, weighted, suspendedProcesses }: Group): boolean =>
-  !weighted &&
-  !suspendedProcesses.includes("Launch") &&
-  instances.filter((each) => stateOf(each).counts).length < desiredCapacity;
 
 /** The instances that the group was launching, or about to, when the drain began: evicted pods should find them Ready. */
 export const newNodes: Stage = {
@@ -52,10 +46,10 @@ class NewNodes implements StageRun {
   }
 
   /** Follows one at a time: all must be Ready, so the order does not matter. */
-  async beforeBegin({ node, toEvict, terms, wakeAt }: Pass): Promise<Blocker | undefined> {
+  async beforeBegin({ node, toEvict, terms, slotOf, wakeAt }: Pass): Promise<Blocker | undefined> {
     const { settings, clock, cloud, times } = this.job;
     if (toEvict.length === 0 || marksOf(node).leaving?.begun || terms.kubeletDead) return undefined;
-    if (toEvict.some((pod) => clock.now() >= dueAt(pod, terms))) return undefined;
+    if (toEvict.every((pod) => clock.now() >= slotOf(pod).startAt)) return undefined;
     if (this.lookAt !== undefined && clock.now() >= this.lookAt) {
       const group = await cloud.groups.named(this.job.group.name).catch(() => undefined);
       if (group) this.launching = launchingIn(group);

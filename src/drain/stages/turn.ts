@@ -1,9 +1,14 @@
 import { SECOND } from "../../base/clock.ts";
+import { type Blocker, traitsOf } from "../../model/blocker.ts";
 import type { Live } from "../../model/cluster.ts";
 import type { LeaseView } from "../../model/lease.ts";
+import type { PodView } from "../../model/pod.ts";
 import { leavingSiblings } from "../../policy/crowd.ts";
+import type { Hold } from "../../policy/planner.ts";
+import { latestExit, START_MS } from "../../policy/timetable.ts";
+import { marksOf } from "../../state/marks.ts";
 import type { Needs } from "../../worker/job.ts";
-import type { Hold, Pass, Stage, StageRun } from "../stage.ts";
+import { type Kept, keepAll, type Pass, type Stage, type StageRun } from "../stage.ts";
 
 const SPREAD_PER_SIBLING_MS = 30;
 
@@ -23,22 +28,51 @@ class Turn implements StageRun {
   private mine: LeaseView | undefined;
   private taken: Live<LeaseView> | undefined;
   private tryAt: number | undefined;
+  /** An earlier invocation, or a write whose answer was lost, may have left it a turn. */
+  private mayHold = true;
+  private movedAt: number;
 
-  constructor(private readonly job: Needs<"cluster" | "random">) {}
+  constructor(private readonly job: Needs<"cluster" | "random">) {
+    this.movedAt = job.clock.now();
+  }
 
   expectsToHold(): boolean {
     return !!this.job.settings.maxConcurrentDrains;
   }
 
-  async beforeBegin({ terms, wakeAt }: Pass): Promise<Hold | undefined> {
-    const { settings, group, clock } = this.job;
+  async beforeBegin(pass: Pass): Promise<Hold | undefined> {
+    const { node, terms, wakeAt } = pass;
+    if (marksOf(node).leaving?.begun) return undefined;
+    const hold = await this.wait(pass);
+    if (!hold || hold.firm) return hold;
+    // At the deadline the machine goes, turn or no turn. Its pods still wait for their own latest start.
+    wakeAt(latestExit(terms));
+    return this.job.clock.now() < latestExit(terms) ? hold : undefined;
+  }
+
+  async beforeEvicting(pass: Pass, pods: readonly PodView[]): Promise<Kept> {
+    return keepAll(pods, pass.terms.urgent ? undefined : await this.wait(pass));
+  }
+
+  /** An idle drain gives up its turn, and asks for another when it has a pod to evict. */
+  async afterEvicting({ wakeAt }: Pass, blockers: readonly Blocker[]): Promise<void> {
+    const { settings, clock } = this.job;
+    if (!settings.maxConcurrentDrains || blockers.length === 0) return;
+    const moving = blockers.some((blocker) => traitsOf(blocker).pod === "leaving");
+    if (moving) this.movedAt = clock.now();
+    const onlyWork = blockers.every(({ kind }) => kind === "work" || kind === "tier");
+    // A budget that waits for a moved pod to start is the drain at work.
+    const idleAt = onlyWork ? 0 : this.movedAt + START_MS;
+    if (moving || !this.mayHold) return;
+    if (clock.now() < idleAt) return wakeAt(idleAt);
+    await this.tidy().catch(() => wakeAt(clock.now() + 5 * SECOND));
+  }
+
+  private async wait({ wakeAt }: Pass): Promise<Hold | undefined> {
+    const { settings, group } = this.job;
     const limit = settings.maxConcurrentDrains;
     if (!limit || this.mine || (await this.take(limit, wakeAt))) return undefined;
-    // At the deadline the machine goes, turn or no turn, so near it the due pods had better leave in good order.
-    const yieldsAt = terms.deadline - (terms.deadline - terms.since) / 4;
-    const firm = group.retainsOnAbandon || clock.now() < yieldsAt;
-    if (firm && !group.retainsOnAbandon) wakeAt(yieldsAt);
-    return { kind: "turn", limit, firm };
+    return { kind: "turn", limit, firm: group.retainsOnAbandon };
   }
 
   private async take(limit: number, wakeAt: Pass["wakeAt"]): Promise<boolean> {
@@ -60,6 +94,7 @@ class Turn implements StageRun {
       const name = Array.from({ length: limit }, (_, at) => `turn-${at}`).find((each) =>
         taken.every((lease) => lease.name !== each),
       );
+      this.mayHold = true;
       this.mine = await cluster.leases.write({
         name: name ?? "",
         kind: "turn",
@@ -67,9 +102,16 @@ class Turn implements StageRun {
         renewedAt: clock.now(),
       });
     }
-    if (this.mine) this.taken.stop();
-    else wakeAt(clock.now() + SECOND);
-    return !!this.mine;
+    if (!this.mine) {
+      wakeAt(clock.now() + SECOND);
+      return false;
+    }
+    this.taken.stop();
+    this.taken = undefined;
+    this.tryAt = undefined;
+    this.mayHold = true;
+    this.movedAt = clock.now();
+    return true;
   }
 
   async tidy(): Promise<void> {
@@ -78,6 +120,8 @@ class Turn implements StageRun {
     const held = this.mine
       ? [this.mine]
       : (await cluster.leases.all()).filter((lease) => lease.kind === "turn" && lease.holder === instanceId);
+    this.mine = undefined;
     for (const lease of held) await cluster.leases.remove(lease);
+    this.mayHold = false;
   }
 }

@@ -21,6 +21,7 @@ export const cases = {
       HOOK_NAMES: "node-drainer*,old-hook",
       DRY_RUN: "true",
       WAIT_FOR_JOBS: "true",
+      KEEP_SERVING: "all",
       ON_MAINTENANCE_NOTICE: "replace",
       KUBECONFIG_SECRET: "staging/kubeconfig",
       NOTIFY_TOPIC_ARN: "arn:aws:sns:eu-west-1:123456789012:on-call",

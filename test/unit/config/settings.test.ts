@@ -16,6 +16,7 @@ describe("settings", () => {
       autoProtect: false,
       dryRun: false,
       waitForJobs: false,
+      keepServing: "replicas",
       onMaintenanceNotice: "avoid",
     });
   });
@@ -53,6 +54,7 @@ describe("settings", () => {
     ["HOOK_NAMES", ","],
     ["HOOK_NAMES", "drain(er)"],
     ["DRY_RUN", "maybe"],
+    ["KEEP_SERVING", "yes"],
     ["NOTIFY_TOPIC_ARN", "alerts"],
   ])("refuse %s=%j by name", (name, value) => {
     expect(() => read({ [name]: value })).toThrow(new RegExp(`^${name} `));

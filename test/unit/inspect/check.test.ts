@@ -144,9 +144,11 @@ describe("the function and its way to the cluster", () => {
   it("names each missing verb, to the function and to an operator", async () => {
     const account = await soundAccount();
     const { kube, cluster, settle } = account;
-    await settle(kube.delete("/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings/node-drainer"));
-    await expectOne(account, /^error rbac: the function may not create events in default => .*rbac\.yaml/);
-    await expectOne(account, /the group node-drainer may not create events/, {
+    await settle(
+      kube.delete("/apis/rbac.authorization.k8s.io/v1/namespaces/kube-node-lease/rolebindings/node-drainer"),
+    );
+    await expectOne(account, /^error rbac: the function may not get leases in kube-node-lease => .*rbac\.yaml/);
+    await expectOne(account, /the group node-drainer may not get leases/, {
       askedBy: "operator",
       transport: cluster,
     });

@@ -164,7 +164,10 @@ describe("--strict", () => {
     expect((await command([one.id], { strict: true })).code).toBe(0);
     expect((await command([one.id, two.privateIp])).code).toBe(0);
     const { code, text } = await command([`${one.id}, ${two.privateIp}`], { strict: true });
-    expect([code, text]).toEqual([1, expect.stringMatching(/evict +no +must move\n +no room: .*1 pod would not fit/s)]);
+    expect([code, text]).toEqual([
+      1,
+      expect.stringMatching(/evict +no +59m +must move\n +no room: .*1 pod would not fit/s),
+    ]);
   });
 
   it("fails for a workload that would have no Ready pod, and names it", async () => {

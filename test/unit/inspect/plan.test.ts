@@ -13,7 +13,14 @@ const GROUP = planOf({ group: "workers" });
 const forecast = (scene) => forecastPods(scene).map(({ plan }) => plan);
 
 describe("a budget", () => {
-  const scene = { now: 0, kubeletDead: false, waitForJobs: false, readyReplicas: new Map(), replaceFirst: new Map() };
+  const scene = {
+    now: 0,
+    kubeletDead: false,
+    waitForJobs: false,
+    replicas: new Map(),
+    drainTimeout: 3_600_000,
+    replaceFirst: new Map(),
+  };
   const job = { owner: { apiVersion: "batch/v1", kind: "Job", name: "web" } };
   const bare = { owner: undefined };
 
@@ -43,9 +50,14 @@ describe("a budget", () => {
 
 it("warns of a Deployment's last replicas only while none runs elsewhere", async () => {
   const { aws, kube, clock, machine, create, settle, ask } = await soundAccount();
-  const losses = async () =>
-    (await ask(planOf({ instanceId: machine.id }))).nodes[0].pods.flatMap((pod) => pod.losses.map((l) => l.reason));
+  const planned = async (KEEP_SERVING) =>
+    (await ask(planOf({ instanceId: machine.id }), { settings: { KEEP_SERVING } })).nodes[0];
+  const losses = async () => (await planned("off")).pods.flatMap((pod) => pod.losses.map((l) => l.reason));
   await create(deployment("web", { replicas: 2 }));
+  expect(await planned("replicas")).toMatchObject({
+    pods: expect.arrayContaining([expect.objectContaining({ reason: "stays until another replica is Ready" })]),
+    waits: [{ kind: "last-replica" }],
+  });
   expect(await losses()).toEqual(Array(2).fill("goes with all 2 Ready replicas of Deployment web"));
 
   aws.seedInstance("workers");

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { Planner } from "../../../src/policy/planner.ts";
+import { timetable } from "../../../src/policy/timetable.ts";
 import { aBudget, aPod } from "./views.ts";
 
 const HOUR = 3_600_000;
@@ -15,14 +16,22 @@ function aDrain(defaults = {}) {
     waitForJobs: false,
     force: false,
     urgent: false,
-    kept: new Map(),
+    holdOn: () => undefined,
   };
   const drain = {
     now: 0,
     plan: undefined,
     /** Plans, sends, and returns what was sent. */
     step(pods, budgets = [], situation = {}) {
-      drain.plan = planner.plan(pods, budgets, { ...base, listedAt: 0, now: drain.now, ...defaults, ...situation });
+      const slotOf = timetable(base, { pods, budgets, keepsLast: () => false });
+      drain.plan = planner.plan(pods, budgets, {
+        ...base,
+        slotOf,
+        listedAt: 0,
+        now: drain.now,
+        ...defaults,
+        ...situation,
+      });
       for (const move of drain.plan.moves) answers.set(move.pod.name, planner.sent(move, budgets, drain.now));
       return drain.plan.moves.map(({ how, pod }) => `${how} ${pod.name}`);
     },
@@ -127,8 +136,8 @@ describe("the planner", () => {
 
   it("lets a due pod past a hold, unless the hold is firm", () => {
     const due = { now: HOUR - 1000 };
-    expect(aDrain().step([web[0]], [], { hold: { kind: "turn" } })).toEqual([]);
-    expect(aDrain().step([web[0]], [], { ...due, hold: { kind: "turn" } })).toEqual(["evict web-1"]);
-    expect(aDrain().step([web[0]], [], { ...due, hold: { kind: "turn", firm: true } })).toEqual([]);
+    expect(aDrain().step([web[0]], [], { holdOn: () => ({ kind: "turn" }) })).toEqual([]);
+    expect(aDrain().step([web[0]], [], { ...due, holdOn: () => ({ kind: "turn" }) })).toEqual(["evict web-1"]);
+    expect(aDrain().step([web[0]], [], { ...due, holdOn: () => ({ kind: "turn", firm: true }) })).toEqual([]);
   });
 });

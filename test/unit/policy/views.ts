@@ -13,6 +13,8 @@ export const aPod = (name: string, fields: Partial<PodView> = {}): PodView => ({
   hasFinalizers: false,
   containersEnded: false,
   critical: false,
+  nodeCritical: false,
+  ends: false,
   ignoresCordon: false,
   emptyDirs: [],
   claims: [],

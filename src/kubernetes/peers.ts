@@ -1,0 +1,56 @@
+import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import type { Cluster, PeerQuery } from "../model/cluster.ts";
+import type { PodView } from "../model/pod.ts";
+import { type Client, type Collection, fieldValue, path, type Wire, type WireObject } from "./client.ts";
+import type { Follower } from "./live.ts";
+import { instanceIdOf, MARKS_ANNOTATION } from "./nodes.ts";
+import { toPod } from "./pods.ts";
+
+const PAGE_SIZE = 100;
+
+const podsLike = ({ namespace, notOn, label, values }: PeerQuery): Collection<Wire<V1Pod>, PodView> => ({
+  path: path`/api/v1/namespaces/${namespace}/pods`,
+  // The values are labels of pods, which the API server has checked, so they cannot break out of the selector.
+  query: {
+    fieldSelector: `spec.nodeName!=${fieldValue(notOn)}`,
+    ...(label && { labelSelector: `${label} in (${values})` }),
+  },
+  view: toPod,
+});
+
+const toHost = ({ spec = {}, status }: Wire<V1Node>) => ({
+  instanceId: instanceIdOf(spec.providerID),
+  silent: !!status?.conditions?.some(({ type, status }) => type === "Ready" && status === "Unknown"),
+  taints: (spec.taints ?? []).map(({ key }) => key),
+});
+
+export const createPeers = (client: Client, follower: Follower): Cluster["peers"] => ({
+  all: (query) => client.list(podsLike(query)),
+  async firstPage(query) {
+    const { items, more } = await client.snapshot({ ...podsLike(query), pageSize: PAGE_SIZE, firstPageOnly: true });
+    return { pods: [...items.values()], more };
+  },
+  follow: (query, scope) => follower.follow({ ...podsLike(query), pageSize: PAGE_SIZE, firstPageOnly: true }, scope),
+  async someSchedulableNodes() {
+    const query = { fieldSelector: "spec.unschedulable=false" };
+    const { items, more } = await client.snapshot({
+      path: "/api/v1/nodes",
+      query,
+      view: toHost,
+      pageSize: 20,
+      firstPageOnly: true,
+    });
+    return { nodes: [...items.values()], more };
+  },
+  cordonedNodes: () =>
+    client.list({
+      path: "/api/v1/nodes",
+      query: { fieldSelector: "spec.unschedulable=true" },
+      metadataOnly: true,
+      pageSize: 500,
+      view: ({ metadata }: WireObject) => ({
+        name: metadata?.name ?? "",
+        marks: metadata?.annotations?.[MARKS_ANNOTATION],
+      }),
+    }),
+});
