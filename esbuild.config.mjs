@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { zipSync } from "fflate";
+import { licenceNotices, NOTICES } from "./scripts/licence-notices.mjs";
 
 const root = fileURLToPath(new URL(".", import.meta.url));
 
@@ -23,12 +24,17 @@ const selfContained = {
 const requireShim =
   'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);';
 
+async function buildWithNotices(options) {
+  const { metafile } = await build({ ...selfContained, ...options, metafile: true });
+  const directory = options.outdir ?? dirname(options.outfile);
+  writeFileSync(resolve(root, directory, NOTICES), licenceNotices(metafile, root));
+}
+
 export const buildLambda = (outfile = "dist/lambda/index.mjs") =>
-  build({ ...selfContained, entryPoints: ["handlers/index.ts"], outfile, banner: { js: requireShim } });
+  buildWithNotices({ entryPoints: ["handlers/index.ts"], outfile, banner: { js: requireShim } });
 
 export const buildCli = (outfile = "dist/cli/index.mjs") =>
-  build({
-    ...selfContained,
+  buildWithNotices({
     entryPoints: ["src/cli/main.ts"],
     // client-node loads Node's own, of which Node.js 22 and later warn at each start.
     alias: { punycode: "punycode/punycode.js" },
@@ -39,14 +45,16 @@ export const buildCli = (outfile = "dist/cli/index.mjs") =>
 /** For Terraform. The same bundle gives the same bytes, so that a rebuild is no change to a plan. */
 export function zipLambda(bundle = "dist/lambda/index.mjs", outfile = "dist/lambda.zip") {
   const readableByAll = { os: 3, attrs: 0o100644 << 16 };
-  const files = { "index.mjs": readFileSync(resolve(root, bundle)) };
+  const files = {
+    "index.mjs": readFileSync(resolve(root, bundle)),
+    [NOTICES]: readFileSync(resolve(root, dirname(bundle), NOTICES)),
+  };
   writeFileSync(resolve(root, outfile), zipSync(files, { ...readableByAll, mtime: new Date(2020, 0, 1) }));
 }
 
 /** One CommonJS file, as aws-cdk-lib is: `require` and `import` then get the very same class. */
 export async function buildConstruct(outdir = "dist/cdk") {
-  await build({
-    ...selfContained,
+  await buildWithNotices({
     entryPoints: ["infra/cdk/index.ts"],
     outdir,
     format: "cjs",

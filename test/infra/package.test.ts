@@ -10,6 +10,7 @@ import { World } from "../scenario/support/world.ts";
 import { answerers, createStack } from "./support/cloudformation.ts";
 import { root, run, scratchDirectory } from "./support/tools.ts";
 
+const NOTICES = "THIRD-PARTY-NOTICES.txt";
 const scratch = scratchDirectory();
 const clone = join(scratch, "clone");
 // Under `npm test`, npm's own variables point at the checkout. The rest, such as its registry, are the user's.
@@ -71,9 +72,22 @@ describe.each([
       readFileSync(join(installed, "infra/terraform/function.tf"), "utf8"),
     );
     const zipped = unzipSync(readFileSync(join(installed, "infra/terraform", zip)));
-    expect(readdirSync(join(installed, "infra/sam", codeUri))).toEqual(["index.mjs"]);
-    expect(Object.keys(zipped)).toEqual(["index.mjs"]);
+    expect(readdirSync(join(installed, "infra/sam", codeUri)).sort()).toEqual([NOTICES, "index.mjs"]);
+    expect(Object.keys(zipped).sort()).toEqual([NOTICES, "index.mjs"]);
     expect(readFileSync(join(installed, "infra/sam", codeUri, "index.mjs")).equals(zipped["index.mjs"])).toBe(true);
+  });
+
+  it.each([
+    ["lambda", ["@aws-sdk/client-auto-scaling", "zod"], "commander"],
+    ["cli", ["@kubernetes/client-node", "commander"], "aws-cdk-lib"],
+    ["cdk", ["yaml", "zod"], "aws-cdk-lib"],
+  ])("carries the licences of what dist/%s bundles", (part, bundled, notBundled) => {
+    const notices = readFileSync(join(installed, "dist", part, NOTICES), "utf8");
+    for (const name of bundled) {
+      expect(notices).toContain(`\n${name} `);
+      expect(notices).toContain(readFileSync(join(root, "node_modules", name, "LICENSE"), "utf8").trim());
+    }
+    expect(notices).not.toContain(`\n${notBundled} `);
   });
 
   it("has a command that runs", async () => {

@@ -12,6 +12,7 @@ export function copyModule(directory: string) {
   }
   mkdirSync(join(directory, "dist"), { recursive: true });
   writeFileSync(join(directory, "dist/index.mjs"), "export const handler = async () => {};\n");
+  writeFileSync(join(directory, "dist/THIRD-PARTY-NOTICES.txt"), "");
   zipLambda(join(directory, "dist/index.mjs"), join(directory, "dist/lambda.zip"));
 }
 
