@@ -1,8 +1,10 @@
 import type { AwsApi } from "./aws/api.ts";
 import { createCloud } from "./aws/cloud.ts";
+import { sharedConcurrency } from "./aws/concurrency.ts";
 import { notifier, type PostWebhook } from "./aws/notify.ts";
 import { patiently } from "./aws/retry.ts";
 import { rulesAimedAt } from "./aws/rules.ts";
+import { readWebhookSecret } from "./aws/webhook-secret.ts";
 import { type Clock, SECOND, within } from "./base/clock.ts";
 import { messageOf } from "./base/errors.ts";
 import { Log, type Write } from "./base/log.ts";
@@ -66,6 +68,8 @@ export function createInspection(
     cluster: createCluster(transport, scope),
     scheduling: createScheduling(client),
     rulesAimedAt: (functionArn) => rulesAimedAt(aws, functionArn),
+    sharedConcurrency: () => sharedConcurrency(aws),
+    tryWebhookSecret: async (secret) => void (await readWebhookSecret(aws, secret)),
     functionMay: (permission) => functionMay(client, askedBy, permission),
     autoscalers: () => findAutoscalers(client),
     kubernetesVersion: async () =>

@@ -23,9 +23,11 @@ export function environmentOf(stack: Stack, clusterName: string, props: NodeDrai
     WAIT_FOR_JOBS: props.waitForJobs,
     KEEP_SERVING: props.keepServing,
     ON_MAINTENANCE_NOTICE: props.onMaintenanceNotice,
-    KUBECONFIG_SECRET: props.kubeconfigSecret && secretId(stack, props.kubeconfigSecret),
+    KUBECONFIG_SECRET: props.kubeconfigSecret && secretId(stack, "kubeconfigSecret", props.kubeconfigSecret),
     NOTIFY_TOPIC_ARN: props.notifyTopic && topicArn(stack, props.notifyTopic),
     NOTIFY_WEBHOOK_URL: secret(props.notifyWebhookUrl),
+    NOTIFY_WEBHOOK_SECRET:
+      props.notifyWebhookSecret && secretId(stack, "notifyWebhookSecret", props.notifyWebhookSecret),
   };
   const environment = Object.fromEntries(Object.entries(given).map(([name, value]) => [name, `${value ?? ""}`]));
 
@@ -54,14 +56,15 @@ function knownAtSynthesis(stack: Stack, environment: Record<string, string>): Re
 }
 
 /** Not `secretName`, which cuts what looks like Secrets Manager's random suffix off a partial ARN. */
-function secretId(stack: Stack, { secretFullArn, secretArn, env }: ISecret): string {
+function secretId(stack: Stack, prop: string, { secretFullArn, secretArn, env }: ISecret): string {
+  if (!secretArn) throw new Error(`${prop} must be a secret, such as Secret.fromSecretNameV2(stack, "Id", "name")`);
   if (secretFullArn) return secretFullArn;
   const [, name] = secretArn.split(":secret:");
   if (name && env.account === stack.account && env.region === stack.region) return name;
   if (!/-[0-9A-Za-z]{6}$/.test(secretArn)) return secretArn;
   throw new Error(
     `Secrets Manager would take the end of ${name} for its own suffix. ` +
-      "Import kubeconfigSecret with fromSecretCompleteArn or fromSecretNameV2",
+      `Import ${prop} with fromSecretCompleteArn or fromSecretNameV2`,
   );
 }
 

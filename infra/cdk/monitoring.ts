@@ -34,6 +34,18 @@ const alarms: Record<string, Partial<CfnAlarmProps>> = {
     metricName: "UnprotectedGroups",
     statistic: "Minimum",
   },
+  throttled: {
+    alarmDescription:
+      "Lambda turned invocations away for lack of concurrency, so drains and Spot warnings wait. Run node-drainer check.",
+    namespace: "AWS/Lambda",
+    metricName: "Throttles",
+  },
+  "events-dropped": {
+    alarmDescription:
+      "Lambda gave up on an event. The sweep makes up for a lifecycle action, but not for a Spot warning. Run node-drainer check.",
+    namespace: "AWS/Lambda",
+    metricName: "AsyncEventsDropped",
+  },
 };
 
 const graphs = [
@@ -58,7 +70,9 @@ export function addAlarms(scope: Construct, { clusterName, functionName, topicAr
     new CfnAlarm(scope, `alarm-${name}`, {
       alarmName: `${functionName}-${name}`,
       namespace: "NodeDrainer",
-      dimensions: [{ name: "Cluster", value: clusterName }],
+      dimensions: [
+        alarm.namespace ? { name: "FunctionName", value: functionName } : { name: "Cluster", value: clusterName },
+      ],
       statistic: "Sum",
       period: 300,
       evaluationPeriods: 1,

@@ -1,17 +1,17 @@
-import { Annotations, Duration, RemovalPolicy, Stack, Token, Validations } from "aws-cdk-lib";
+import { Annotations, CfnOutput, Duration, Stack, Token, Validations } from "aws-cdk-lib";
 import { CfnAutoScalingGroup, type IAutoScalingGroup } from "aws-cdk-lib/aws-autoscaling";
 import type { IRole } from "aws-cdk-lib/aws-iam";
 import { Architecture, Code, type IFunction, Function as LambdaFunction, Runtime } from "aws-cdk-lib/aws-lambda";
-import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct, type IDependable } from "constructs";
 import { isOurHook } from "../../src/config/settings.ts";
 import { addSecurityGroup, applyRbac, checkPublicEndpoint, isOfThisApp, mapRole } from "./cluster-access.ts";
 import { environmentOf } from "./environment.ts";
 import { packageFile } from "./files.ts";
 import { type Hook, hookExistingGroup, hookNewGroup, isTagged, launchHook, terminateHook } from "./hooks.ts";
+import { addLogGroup } from "./log.ts";
 import { addAlarms, addDashboard, letAlarmsPublish } from "./monitoring.ts";
 import type { NodeDrainerProps } from "./props.ts";
-import { addRole } from "./role.ts";
+import { addRole, needsOf, policyText } from "./role.ts";
 import { addRules } from "./rules.ts";
 
 /** The drainer of one cluster: function, rules, role, alarms and dashboard. `protect` adds the hooks to a group. */
@@ -20,6 +20,8 @@ export class NodeDrainer extends Construct {
   readonly function: IFunction;
   /** The function's role, for `aws-auth`, aws-iam-authenticator or a KMS key. */
   readonly role: IRole;
+  /** All that the role needs with these props, as a policy document in JSON. With a `role` of your own, a stack output too. */
+  readonly rolePolicy: string;
 
   private readonly props: NodeDrainerProps;
   private readonly clusterName: string;
@@ -37,12 +39,11 @@ export class NodeDrainer extends Construct {
     const environment = environmentOf(Stack.of(this), clusterName, props);
     const functionName = functionNameOf(clusterName, props);
 
-    const logGroup = new LogGroup(this, "Log", {
-      logGroupName: functionName && `/aws/lambda/${functionName}`,
-      retention: props.logRetention ?? RetentionDays.ONE_MONTH,
-      removalPolicy: RemovalPolicy.DESTROY,
-    });
-    const role = addRole(this, clusterName, logGroup.logGroupArn, props);
+    const logGroup = addLogGroup(this, functionName, props);
+    const needs = needsOf(Stack.of(this), clusterName, logGroup.logGroupArn, props);
+    const role = props.role ?? addRole(this, needs, props);
+    this.rolePolicy = policyText(Stack.of(this), needs, props);
+    if (props.role) new CfnOutput(this, "RolePolicy", { value: this.rolePolicy });
     const securityGroup = vpc && !props.securityGroups ? addSecurityGroup(this, vpc, cluster) : undefined;
     const mapsRole = props.accessEntry !== false && !props.kubeconfigSecret;
     const rbac = applyRbac(this, cluster);
@@ -79,9 +80,11 @@ export class NodeDrainer extends Construct {
       logGroupName: logGroup.logGroupName,
       topicArn: props.notifyTopic?.topicArn,
     };
-    addAlarms(this, watched);
-    if (props.notifyTopic) letAlarmsPublish(this, props.notifyTopic);
-    addDashboard(this, watched);
+    if (props.createAlarms !== false) {
+      addAlarms(this, watched);
+      if (props.notifyTopic) letAlarmsPublish(this, props.notifyTopic);
+    }
+    if (props.createDashboard !== false) addDashboard(this, watched);
 
     this.function = drainer;
     this.role = role;
@@ -148,6 +151,18 @@ function checkCombination(props: NodeDrainerProps | undefined) {
   }
   if (![undefined, "CONTINUE", "ABANDON"].includes(props.terminateHookDefault)) {
     throw new Error(`terminateHookDefault must be CONTINUE or ABANDON, not ${props.terminateHookDefault}`);
+  }
+  for (const [prop, arn] of Object.entries({
+    role: "roleArn",
+    permissionsBoundary: "managedPolicyArn",
+    logKmsKey: "keyArn",
+  })) {
+    const given = Reflect.get(props, prop);
+    if (given !== undefined && !given?.[arn])
+      throw new Error(`${prop} must be a construct, new or imported, not an ARN`);
+  }
+  if (props.role && props.permissionsBoundary) {
+    throw new Error("permissionsBoundary is for the role that the construct makes. With role, set it on that role");
   }
   if (props.securityGroups?.length === 0) throw new Error("securityGroups must not be empty; leave it out instead");
 }

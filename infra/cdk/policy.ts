@@ -16,6 +16,8 @@ export interface Needs {
   /** Set for a cluster that is not EKS. */
   secretArn?: string;
   topicArn?: string;
+  webhookSecretArn?: string;
+  logKeyArn?: string;
 }
 
 const allow = (Action: string[], resource: string, Condition?: Statement["Condition"]): Statement => ({
@@ -40,6 +42,7 @@ const reads = [
   "elasticloadbalancing:DescribeTargetGroups",
   "elasticloadbalancing:DescribeTargetHealth",
   "events:ListRuleNamesByTarget",
+  "lambda:GetAccountSettings",
 ];
 
 const networkInterfaces = [
@@ -51,6 +54,8 @@ const networkInterfaces = [
   "ec2:UnassignPrivateIpAddresses",
 ];
 
+const throughLogs = { StringLike: { "kms:ViaService": "logs.*.amazonaws.com*" } };
+
 /** All that the function may do, but for writing to groups. */
 export function generalStatements(needs: Needs): Statement[] {
   return [
@@ -61,6 +66,8 @@ export function generalStatements(needs: Needs): Statement[] {
       ? allow(["secretsmanager:GetSecretValue"], needs.secretArn)
       : allow(["eks:DescribeCluster"], needs.arn("eks", `cluster/${needs.clusterName}`)),
     ...(needs.topicArn ? [allow(["sns:Publish"], needs.topicArn)] : []),
+    ...(needs.webhookSecretArn ? [allow(["secretsmanager:GetSecretValue"], needs.webhookSecretArn)] : []),
+    ...(needs.logKeyArn ? [allow(["kms:Decrypt", "kms:GenerateDataKey"], needs.logKeyArn, throughLogs)] : []),
     // Lambda makes its network interfaces with this role. The function's own code may not.
     ...(needs.inVpc ? [allow(networkInterfaces, "*", { Null: { "lambda:SourceFunctionArn": "true" } })] : []),
   ];

@@ -2,6 +2,8 @@ import type { Duration, SecretValue } from "aws-cdk-lib";
 import type { ISecurityGroup, IVpc, SubnetSelection } from "aws-cdk-lib/aws-ec2";
 import type { ICluster } from "aws-cdk-lib/aws-eks";
 import type { ICluster as IClusterV2 } from "aws-cdk-lib/aws-eks-v2";
+import type { IManagedPolicy, IRole } from "aws-cdk-lib/aws-iam";
+import type { IKey } from "aws-cdk-lib/aws-kms";
 import type { RetentionDays } from "aws-cdk-lib/aws-logs";
 import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
 import type { ITopic } from "aws-cdk-lib/aws-sns";
@@ -111,6 +113,12 @@ export interface NodeDrainerProps {
   readonly notifyWebhookUrl?: SecretValue;
 
   /**
+   * A secret that holds the webhook's URL. Unlike `notifyWebhookUrl`, it keeps the URL out of the function's environment.
+   * @default - `notifyWebhookUrl`, if that is given
+   */
+  readonly notifyWebhookSecret?: ISecret;
+
+  /**
    * Have `protect` also add the launch hook, which holds a new instance until its node is Ready. Warm pools need it.
    * @default true
    */
@@ -164,4 +172,34 @@ export interface NodeDrainerProps {
    * @default 256
    */
   readonly memorySize?: number;
+
+  /**
+   * The permissions boundary of the function's role.
+   * @default - none, or the one that `PermissionsBoundary.of` applies
+   */
+  readonly permissionsBoundary?: IManagedPolicy;
+
+  /**
+   * A role of your own for the function. The construct leaves it as it is: give it `rolePolicy`.
+   * @default - a role is made
+   */
+  readonly role?: IRole;
+
+  /**
+   * A key to encrypt the function's log with. The policy of an imported key must let CloudWatch Logs use it.
+   * @default - CloudWatch Logs' own encryption
+   */
+  readonly logKmsKey?: IKey;
+
+  /**
+   * Create the CloudWatch alarms.
+   * @default true
+   */
+  readonly createAlarms?: boolean;
+
+  /**
+   * Create the CloudWatch dashboard.
+   * @default true
+   */
+  readonly createDashboard?: boolean;
 }

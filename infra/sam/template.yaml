@@ -111,6 +111,12 @@ Parameters:
     Description: A Slack-style webhook for the notices, or the word none.
     AllowedPattern: "(none|https://([0-9A-Za-z-]+\\.)*[A-Za-z][0-9A-Za-z-]*(:[0-9]{1,4})?([/?]\\S*)?)?"
     ConstraintDescription: must be an https URL or the word none
+  NotifyWebhookSecret:
+    Type: String
+    Default: ""
+    Description: Name or full ARN of a secret in Secrets Manager that holds the webhook's URL, in place of NotifyWebhookUrl.
+    AllowedPattern: "([0-9A-Za-z/_+=.@-]+|arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[0-9A-Za-z/_+=.@-]+-[0-9A-Za-z]{6})?"
+    ConstraintDescription: must be empty, or the name or full ARN of a secret
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -142,6 +148,34 @@ Parameters:
     MinValue: 256
     MaxValue: 10240
     Description: The function's memory in MB. Lambda gives it processor time in proportion.
+  PermissionsBoundary:
+    Type: String
+    Default: ""
+    Description: The ARN of a policy to set as the permissions boundary of the function's role. Empty for none.
+    AllowedPattern: "(arn:aws[a-z-]*:iam::([0-9]{12}|aws):policy/[!-~]+)?"
+    ConstraintDescription: must be empty or the ARN of a managed policy
+  RoleArn:
+    Type: String
+    Default: ""
+    Description: A role of your own for the function, to which you give the output RolePolicy. Empty to have one made.
+    AllowedPattern: "(arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+)?"
+    ConstraintDescription: must be empty or the ARN of a role
+  LogKmsKeyId:
+    Type: String
+    Default: ""
+    Description: The ARN of a KMS key to encrypt the function's log with. Its policy must let CloudWatch Logs use it.
+    AllowedPattern: "(arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[0-9a-z-]+)?"
+    ConstraintDescription: must be empty or the ARN of a key, not its id or an alias
+  CreateAlarms:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Create the CloudWatch alarms.
+  CreateDashboard:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Create the CloudWatch dashboard.
 
 # An empty list parameter holds one empty string.
 Rules:
@@ -155,6 +189,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Contains [!Ref SubnetIds, ""]]
         AssertDescription: SecurityGroupIds needs SubnetIds
+  BoundaryIsForOurRole:
+    RuleCondition: !Not [!Equals [!Ref RoleArn, ""]]
+    Assertions:
+      - Assert: !Equals [!Ref PermissionsBoundary, ""]
+        AssertDescription: PermissionsBoundary is for the role that this stack makes. With RoleArn, set it on that role
 
 Conditions:
   HasGroups: !Not [!Equals [!Join ["", !Ref AutoScalingGroups], ""]]
@@ -169,6 +208,13 @@ Conditions:
   HasWebhook: !Not [!Equals [!Ref NotifyWebhookUrl, none]]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
   HasFunctionName: !Not [!Equals [!Ref FunctionName, ""]]
+  HasWebhookSecret: !Not [!Equals [!Ref NotifyWebhookSecret, ""]]
+  WebhookSecretIsArn: !Equals [!Select [0, !Split [":", !Sub "${NotifyWebhookSecret}:"]], arn]
+  MakesRole: !Equals [!Ref RoleArn, ""]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+  HasLogKey: !Not [!Equals [!Ref LogKmsKeyId, ""]]
+  HasAlarms: !Equals [!Ref CreateAlarms, "true"]
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
 
 Resources:
   LogGroup:
@@ -181,10 +227,14 @@ Resources:
         - !Sub /aws/lambda/${FunctionName}
         - !Sub ["/aws/lambda/node-drainer-${Name}", { Name: !Join ["-", !Split [".", !Ref ClusterName]] }]
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasLogKey, !Ref LogKmsKeyId, !Ref AWS::NoValue]
 
+  # The output RolePolicy repeats these policies as text. Change both.
   Role:
     Type: AWS::IAM::Role
+    Condition: MakesRole
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       Description: !Sub node-drainer for the cluster ${ClusterName}
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -211,6 +261,7 @@ Resources:
                   - elasticloadbalancing:DescribeTargetGroups
                   - elasticloadbalancing:DescribeTargetHealth
                   - events:ListRuleNamesByTarget
+                  - lambda:GetAccountSettings
                 Resource: "*"
               - Effect: Allow
                 Action: events:DescribeRule
@@ -233,6 +284,23 @@ Resources:
               - !If
                 - HasTopic
                 - { Effect: Allow, Action: sns:Publish, Resource: !Ref NotifyTopicArn }
+                - !Ref AWS::NoValue
+              - !If
+                - HasWebhookSecret
+                - Effect: Allow
+                  Action: secretsmanager:GetSecretValue
+                  Resource: !If
+                    - WebhookSecretIsArn
+                    - !Ref NotifyWebhookSecret
+                    - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${NotifyWebhookSecret}-??????
+                - !Ref AWS::NoValue
+              - !If
+                - HasLogKey
+                - Effect: Allow
+                  Action: [kms:Decrypt, kms:GenerateDataKey]
+                  Resource: !Ref LogKmsKeyId
+                  Condition:
+                    StringLike: { kms:ViaService: logs.*.amazonaws.com* }
                 - !Ref AWS::NoValue
         # Text, because the cluster's name is part of a condition's key, and a key cannot be computed.
         - PolicyName: groups
@@ -287,7 +355,7 @@ Resources:
     Condition: HasAccessEntry
     Properties:
       ClusterName: !Ref ClusterName
-      PrincipalArn: !GetAtt Role.Arn
+      PrincipalArn: !If [MakesRole, !GetAtt Role.Arn, !Ref RoleArn]
       Type: STANDARD
       KubernetesGroups: [node-drainer]
 
@@ -296,6 +364,8 @@ Resources:
     Metadata:
       # DependsOn cannot name a resource that may not exist. This reference has the same effect.
       After: !If [HasAccessEntry, !Ref ClusterAccess, ""]
+      # cfn-lint tries the empty default of RoleArn as the role, which MakesRole rules out.
+      cfn-lint: { config: { ignore_checks: [E3031] } }
     Properties:
       # A kOps cluster's name has dots, which a function's may not.
       FunctionName: !If
@@ -309,7 +379,7 @@ Resources:
       Architectures: [arm64]
       MemorySize: !Ref MemorySize
       Timeout: 900
-      Role: !GetAtt Role.Arn
+      Role: !If [MakesRole, !GetAtt Role.Arn, !Ref RoleArn]
       LoggingConfig:
         LogGroup: !Ref LogGroup
       VpcConfig: !If
@@ -336,6 +406,7 @@ Resources:
           KUBECONFIG_SECRET: !Ref KubeconfigSecret
           NOTIFY_TOPIC_ARN: !Ref NotifyTopicArn
           NOTIFY_WEBHOOK_URL: !If [HasWebhook, !Ref NotifyWebhookUrl, ""]
+          NOTIFY_WEBHOOK_SECRET: !Ref NotifyWebhookSecret
       Events:
         Groups:
           Type: EventBridgeRule
@@ -374,6 +445,7 @@ Resources:
 
   # A hook lasts 100 heartbeats at most, so these cover the longest DrainTimeout (48h) and ReadyTimeout (8h).
   # The hooks come after all that answers them: the SAM transform names each permission after its event.
+  # Type comes first in each: CloudFormation's transform rejects a resource in a loop whose first key is Condition.
   Fn::ForEach::Hooks:
     - Group
     - !Ref AutoScalingGroups
@@ -400,6 +472,7 @@ Resources:
 
   DrainAbandonedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
     Properties:
       AlarmName: !Sub ${Function}-drain-abandoned
       AlarmDescription: A drain reached its deadline with pods left. The function's log names them and what held them.
@@ -416,6 +489,7 @@ Resources:
 
   LaunchesFailingAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
     Properties:
       AlarmName: !Sub ${Function}-launches-failing
       AlarmDescription: One new node after another has not got Ready. The function's log names the group and its launch template.
@@ -432,6 +506,7 @@ Resources:
 
   SweepStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
     Properties:
       AlarmName: !Sub ${Function}-sweep-stopped
       AlarmDescription: No sweep has run for 10 minutes, so long drains and lost events are not picked up. Run node-drainer check.
@@ -448,6 +523,7 @@ Resources:
 
   SweepFailingAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
     Properties:
       AlarmName: !Sub ${Function}-sweep-failing
       AlarmDescription: Every sweep of the last 15 minutes had an error. Run node-drainer check.
@@ -464,6 +540,7 @@ Resources:
 
   UnprotectedGroupsAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
     Properties:
       AlarmName: !Sub ${Function}-unprotected-groups
       AlarmDescription: A group of the cluster has no terminate hook, so its nodes go without being drained. Run node-drainer check.
@@ -478,8 +555,43 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref NotifyTopicArn], !Ref AWS::NoValue]
 
+  ThrottledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
+    Properties:
+      AlarmName: !Sub ${Function}-throttled
+      AlarmDescription: Lambda turned invocations away for lack of concurrency, so drains and Spot warnings wait. Run node-drainer check.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{ Name: FunctionName, Value: !Ref Function }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref NotifyTopicArn], !Ref AWS::NoValue]
+
+  EventsDroppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
+    Properties:
+      AlarmName: !Sub ${Function}-events-dropped
+      AlarmDescription: Lambda gave up on an event. The sweep makes up for a lifecycle action, but not for a Spot warning. Run node-drainer check.
+      Namespace: AWS/Lambda
+      MetricName: AsyncEventsDropped
+      Dimensions: [{ Name: FunctionName, Value: !Ref Function }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref NotifyTopicArn], !Ref AWS::NoValue]
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
     Properties:
       # Dashboards of all regions share one set of names.
       DashboardName: !Sub ${Function}-${AWS::Region}
@@ -524,4 +636,76 @@ Outputs:
     Value: !Ref Function
   RoleArn:
     Description: The function's role, for aws-auth, aws-iam-authenticator or a KMS key policy.
-    Value: !GetAtt Role.Arn
+    Value: !If [MakesRole, !GetAtt Role.Arn, !Ref RoleArn]
+  RolePolicy:
+    Description: All that the function's role needs with these parameters, as a policy document for a role of your own.
+    Value: !Sub
+      - >-
+        {"Version": "2012-10-17", "Statement": [
+        {"Effect": "Allow", "Resource": "*", "Action": [
+        "autoscaling:DescribeAutoScalingGroups",
+        "autoscaling:DescribeAutoScalingInstances",
+        "autoscaling:DescribeInstanceRefreshes",
+        "autoscaling:DescribeLifecycleHooks",
+        "autoscaling:DescribeScalingActivities",
+        "autoscaling:DescribeWarmPool",
+        "ec2:DescribeInstanceStatus",
+        "ec2:DescribeInstances",
+        "ec2:DescribeLaunchTemplates",
+        "elasticloadbalancing:DescribeTags",
+        "elasticloadbalancing:DescribeTargetGroups",
+        "elasticloadbalancing:DescribeTargetHealth",
+        "events:ListRuleNamesByTarget",
+        "lambda:GetAccountSettings"]},
+        {"Effect": "Allow", "Action": "events:DescribeRule",
+        "Resource": "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"},
+        {"Effect": "Allow", "Action": ["logs:CreateLogStream", "logs:PutLogEvents"], "Resource": "${LogGroup.Arn}"},
+        {"Effect": "Allow", "Action": [${Actions}], "Resource": "${Groups}",
+        "Condition": {"Null": {"aws:ResourceTag/kubernetes.io/cluster/${ClusterName}": "false"}}},
+        {"Effect": "Allow", "Action": [${Actions}], "Resource": "${Groups}",
+        "Condition": {"StringEquals": {"aws:ResourceTag/eks:cluster-name": "${ClusterName}"}}},
+        {"Effect": "Allow", "Action": [${Actions}], "Resource": "${Groups}",
+        "Condition": {"StringEquals": {"aws:ResourceTag/KubernetesCluster": "${ClusterName}"}}},
+        ${Cluster}${Topic}${Webhook}${LogKey}${Vpc}]}
+      - Groups: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+        Actions: !Join
+          - ""
+          - - '"autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", '
+            - '"autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:RollbackInstanceRefresh"'
+            - !If [ReplacesInstances, ', "autoscaling:SetInstanceHealth"', ""]
+            - !If [AddsHooks, ', "autoscaling:PutLifecycleHook"', ""]
+        Cluster: !If
+          - IsEks
+          - !Sub >-
+            {"Effect": "Allow", "Action": "eks:DescribeCluster",
+            "Resource": "arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}"}
+          - !Sub
+            - '{"Effect": "Allow", "Action": "secretsmanager:GetSecretValue", "Resource": "${Secret}"}'
+            - Secret: !If
+                - SecretIsArn
+                - !Ref KubeconfigSecret
+                - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${KubeconfigSecret}-??????
+        Topic:
+          !If [HasTopic, !Sub ', {"Effect": "Allow", "Action": "sns:Publish", "Resource": "${NotifyTopicArn}"}', ""]
+        Webhook: !If
+          - HasWebhookSecret
+          - !Sub
+            - ', {"Effect": "Allow", "Action": "secretsmanager:GetSecretValue", "Resource": "${Secret}"}'
+            - Secret: !If
+                - WebhookSecretIsArn
+                - !Ref NotifyWebhookSecret
+                - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${NotifyWebhookSecret}-??????
+          - ""
+        LogKey: !If
+          - HasLogKey
+          - !Sub >-
+            , {"Effect": "Allow", "Action": ["kms:Decrypt", "kms:GenerateDataKey"], "Resource": "${LogKmsKeyId}",
+            "Condition": {"StringLike": {"kms:ViaService": "logs.*.amazonaws.com*"}}}
+          - ""
+        Vpc: !If
+          - InVpc
+          - >-
+            , {"Effect": "Allow", "Resource": "*", "Action": ["ec2:AssignPrivateIpAddresses", "ec2:CreateNetworkInterface",
+            "ec2:DeleteNetworkInterface", "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets", "ec2:UnassignPrivateIpAddresses"],
+            "Condition": {"Null": {"lambda:SourceFunctionArn": "true"}}}
+          - ""

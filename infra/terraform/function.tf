@@ -13,6 +13,7 @@ locals {
 resource "aws_cloudwatch_log_group" "this" {
   name              = "/aws/lambda/${local.name}"
   retention_in_days = var.log_retention_days
+  kms_key_id        = var.log_kms_key_id
   tags              = var.tags
 
   lifecycle {
@@ -27,7 +28,7 @@ resource "aws_eks_access_entry" "this" {
   count = var.access_entry ? (var.kubeconfig_secret == null ? 1 : 0) : 0
 
   cluster_name      = var.cluster_name
-  principal_arn     = aws_iam_role.this.arn
+  principal_arn     = local.role_arn
   type              = "STANDARD"
   kubernetes_groups = ["node-drainer"]
   tags              = var.tags
@@ -43,7 +44,7 @@ resource "aws_lambda_function" "this" {
   architectures    = ["arm64"]
   memory_size      = var.memory_size
   timeout          = 900
-  role             = aws_iam_role.this.arn
+  role             = local.role_arn
   tags             = var.tags
 
   environment {
@@ -64,6 +65,14 @@ resource "aws_lambda_function" "this" {
     precondition {
       condition     = fileexists(local.bundle)
       error_message = var.bundle_path == null ? "The function is not built yet. Run: npm ci --prefix ${dirname(dirname(path.module))}" : "There is no file at bundle_path, ${local.bundle}."
+    }
+    precondition {
+      condition     = local.creates_role == (var.role_arn == null)
+      error_message = "create_role must be false with role_arn, and true without it."
+    }
+    precondition {
+      condition     = local.creates_role || var.permissions_boundary == null
+      error_message = "permissions_boundary is for the role that this module makes. With role_arn, set it on that role."
     }
     precondition {
       condition     = (length(var.subnet_ids) > 0) == (length(var.security_group_ids) > 0)

@@ -26,6 +26,16 @@ locals {
       metric      = "UnprotectedGroups"
       statistic   = "Minimum"
     }
+    throttled = {
+      description = "Lambda turned invocations away for lack of concurrency, so drains and Spot warnings wait. Run node-drainer check."
+      namespace   = "AWS/Lambda"
+      metric      = "Throttles"
+    }
+    events-dropped = {
+      description = "Lambda gave up on an event. The sweep makes up for a lifecycle action, but not for a Spot warning. Run node-drainer check."
+      namespace   = "AWS/Lambda"
+      metric      = "AsyncEventsDropped"
+    }
   }
 
   graphs = [
@@ -40,13 +50,13 @@ locals {
 }
 
 resource "aws_cloudwatch_metric_alarm" "this" {
-  for_each = local.alarms
+  for_each = { for name, alarm in local.alarms : name => alarm if var.create_alarms }
 
   alarm_name          = "${aws_lambda_function.this.function_name}-${each.key}"
   alarm_description   = each.value.description
-  namespace           = "NodeDrainer"
+  namespace           = lookup(each.value, "namespace", "NodeDrainer")
   metric_name         = each.value.metric
-  dimensions          = { Cluster = var.cluster_name }
+  dimensions          = can(each.value.namespace) ? { FunctionName = local.name } : { Cluster = var.cluster_name }
   statistic           = lookup(each.value, "statistic", "Sum")
   period              = 300
   evaluation_periods  = lookup(each.value, "periods", 1)
@@ -58,6 +68,8 @@ resource "aws_cloudwatch_metric_alarm" "this" {
 }
 
 resource "aws_cloudwatch_dashboard" "this" {
+  count = var.create_dashboard ? 1 : 0
+
   # Dashboards of all regions share one set of names.
   dashboard_name = "${local.name}-${data.aws_region.this.region}"
 

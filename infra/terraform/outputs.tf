@@ -5,7 +5,12 @@ output "function_name" {
 
 output "role_arn" {
   description = "The function's role, for aws-auth, aws-iam-authenticator or a KMS key policy."
-  value       = aws_iam_role.this.arn
+  value       = local.role_arn
+}
+
+output "role_policy" {
+  description = "All that the function's role needs with these variables, as a policy document for a role of your own."
+  value       = local.policy
 }
 
 output "lifecycle_hooks" {

@@ -5,7 +5,6 @@ locals {
   }
 
   replaces_instances = lower(trimspace(coalesce(var.replace_unhealthy_after, "off"))) != "off" || var.on_maintenance_notice == "replace"
-  secret             = var.kubeconfig_secret == null ? "" : var.kubeconfig_secret
 
   always = [
     {
@@ -24,6 +23,7 @@ locals {
         "elasticloadbalancing:DescribeTargetGroups",
         "elasticloadbalancing:DescribeTargetHealth",
         "events:ListRuleNamesByTarget",
+        "lambda:GetAccountSettings",
       ]
       Resource = ["*"]
     },
@@ -48,14 +48,21 @@ locals {
     }
   ]
 
-  cluster = local.secret == "" ? {
-    Action   = ["eks:DescribeCluster"]
-    Resource = ["${local.arn.eks}:cluster/${var.cluster_name}"]
-    } : {
-    Action = ["secretsmanager:GetSecretValue"]
-    # Secrets Manager ends each ARN in six random characters.
-    Resource = startswith(local.secret, "arn:") ? [local.secret] : ["${local.arn.secretsmanager}:secret:${local.secret}-??????"]
-  }
+  cluster = var.kubeconfig_secret == null ? [{ Action = ["eks:DescribeCluster"], Resource = ["${local.arn.eks}:cluster/${var.cluster_name}"] }] : []
+
+  secrets = [
+    for secret in compact([var.kubeconfig_secret, var.notify_webhook_secret]) : {
+      Action = ["secretsmanager:GetSecretValue"]
+      # Secrets Manager ends each ARN in six random characters.
+      Resource = startswith(secret, "arn:") ? [secret] : ["${local.arn.secretsmanager}:secret:${secret}-??????"]
+    }
+  ]
+
+  log_key = var.log_kms_key_id == null ? [] : [{
+    Action    = ["kms:Decrypt", "kms:GenerateDataKey"]
+    Resource  = [var.log_kms_key_id]
+    Condition = { StringLike = { "kms:ViaService" = "logs.*.amazonaws.com*" } }
+  }]
 
   topic = var.notify_topic_arn == null ? [] : [{ Action = ["sns:Publish"], Resource = [var.notify_topic_arn] }]
 
@@ -72,12 +79,26 @@ locals {
     Resource  = ["*"]
     Condition = { Null = { "lambda:SourceFunctionArn" = "true" } }
   }]
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      for statement in flatten([local.always, local.groups, local.cluster, local.topic, local.vpc, local.secrets, local.log_key]) :
+      merge(statement, { Effect = "Allow" })
+    ]
+  })
+
+  creates_role = var.create_role == null ? var.role_arn == null : var.create_role
+  role_arn     = local.creates_role ? one(aws_iam_role.this[*].arn) : var.role_arn
 }
 
 resource "aws_iam_role" "this" {
-  name_prefix = "${local.short_name}-"
-  description = "node-drainer for the cluster ${var.cluster_name}"
-  tags        = var.tags
+  count = local.creates_role ? 1 : 0
+
+  name_prefix          = "${local.short_name}-"
+  description          = "node-drainer for the cluster ${var.cluster_name}"
+  permissions_boundary = var.permissions_boundary
+  tags                 = var.tags
 
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
@@ -86,14 +107,9 @@ resource "aws_iam_role" "this" {
 }
 
 resource "aws_iam_role_policy" "this" {
-  name = "node-drainer"
-  role = aws_iam_role.this.id
+  count = local.creates_role ? 1 : 0
 
-  policy = jsonencode({
-    Version = "2012-10-17"
-    Statement = [
-      for statement in flatten([local.always, local.groups, local.cluster, local.topic, local.vpc]) :
-      merge(statement, { Effect = "Allow" })
-    ]
-  })
+  name   = "node-drainer"
+  role   = aws_iam_role.this[0].id
+  policy = local.policy
 }

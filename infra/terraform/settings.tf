@@ -178,6 +178,17 @@ variable "notify_webhook_url" {
   }
 }
 
+variable "notify_webhook_secret" {
+  description = "Name or full ARN of a secret in Secrets Manager that holds the webhook's URL. Unlike notify_webhook_url, it keeps the URL out of the state."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.notify_webhook_secret == null || can(regex("^([0-9A-Za-z/_+=.@-]+|arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[0-9A-Za-z/_+=.@-]+-[0-9A-Za-z]{6})$", var.notify_webhook_secret))
+    error_message = "notify_webhook_secret must be the name or full ARN of a secret."
+  }
+}
+
 locals {
   settings = {
     CLUSTER_NAME            = var.cluster_name
@@ -196,5 +207,6 @@ locals {
     KUBECONFIG_SECRET       = var.kubeconfig_secret
     NOTIFY_TOPIC_ARN        = var.notify_topic_arn
     NOTIFY_WEBHOOK_URL      = var.notify_webhook_url
+    NOTIFY_WEBHOOK_SECRET   = var.notify_webhook_secret
   }
 }

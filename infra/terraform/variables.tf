@@ -80,6 +80,59 @@ variable "memory_size" {
   }
 }
 
+variable "permissions_boundary" {
+  description = "The ARN of a policy to set as the permissions boundary of the function's role."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.permissions_boundary == null || can(regex("^arn:aws[a-z-]*:iam::([0-9]{12}|aws):policy/[!-~]+$", var.permissions_boundary))
+    error_message = "permissions_boundary must be the ARN of a managed policy."
+  }
+}
+
+variable "role_arn" {
+  description = "A role of your own for the function, to which you give the output role_policy. By default one is made."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.role_arn == null || can(regex("^arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+$", var.role_arn))
+    error_message = "role_arn must be the ARN of a role."
+  }
+}
+
+variable "create_role" {
+  description = "Set it to false when role_arn is of a role that the same apply creates, and so is not known in the plan."
+  type        = bool
+  default     = null
+}
+
+variable "log_kms_key_id" {
+  description = "The ARN of a KMS key to encrypt the function's log with. Its policy must let CloudWatch Logs use it."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.log_kms_key_id == null || can(regex("^arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[0-9a-z-]+$", var.log_kms_key_id))
+    error_message = "log_kms_key_id must be the ARN of a key, not its id or an alias."
+  }
+}
+
+variable "create_alarms" {
+  description = "Create the CloudWatch alarms."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "create_dashboard" {
+  description = "Create the CloudWatch dashboard."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "bundle_path" {
   description = "The zip file that npm run build writes. By default dist/lambda.zip of the package or checkout that holds this module."
   type        = string

@@ -3,6 +3,7 @@ import * as Ec2 from "@aws-sdk/client-ec2";
 import * as Eks from "@aws-sdk/client-eks";
 import * as Elb from "@aws-sdk/client-elastic-load-balancing-v2";
 import * as Events from "@aws-sdk/client-eventbridge";
+import * as Lambda from "@aws-sdk/client-lambda";
 import * as Secrets from "@aws-sdk/client-secrets-manager";
 import * as Sns from "@aws-sdk/client-sns";
 
@@ -32,6 +33,7 @@ export const CALLS = {
   "elasticloadbalancing:DescribeTargetHealth": [Balancing, Elb.DescribeTargetHealthCommand],
   "events:DescribeRule": [Events.EventBridgeClient, Events.DescribeRuleCommand],
   "events:ListRuleNamesByTarget": [Events.EventBridgeClient, Events.ListRuleNamesByTargetCommand],
+  "lambda:GetAccountSettings": [Lambda.LambdaClient, Lambda.GetAccountSettingsCommand],
   "secretsmanager:GetSecretValue": [Secrets.SecretsManagerClient, Secrets.GetSecretValueCommand],
   "sns:Publish": [Sns.SNSClient, Sns.PublishCommand],
 } as const;

@@ -3,6 +3,7 @@ import type { Log } from "../base/log.ts";
 import { clip } from "../base/text.ts";
 import type { Settings } from "../config/settings.ts";
 import type { AwsApi } from "./api.ts";
+import { readWebhookSecret } from "./webhook-secret.ts";
 
 export type PostWebhook = (url: string, text: string) => Promise<void>;
 
@@ -18,20 +19,25 @@ const asChatText = (text: string): string =>
 
 /** Returns the function that sends a notice to the topic and the webhook, where they are set. It never rejects. */
 export function notifier(settings: Settings, aws: AwsApi, postWebhook: PostWebhook, log: Log) {
-  const { clusterName, notifyTopicArn, notifyWebhookUrl } = settings;
+  const { clusterName, notifyTopicArn, notifyWebhookUrl, notifyWebhookSecret } = settings;
+  async function toWebhook(text: string): Promise<void> {
+    const url = notifyWebhookSecret ? await readWebhookSecret(aws, notifyWebhookSecret) : notifyWebhookUrl;
+    if (!url) return;
+    await postWebhook(url, asChatText(text)).catch((error: unknown) => {
+      throw new Error(messageOf(error).replaceAll(url, "its address"));
+    });
+  }
   return async (subject: string, text: string): Promise<void> => {
     const title = `node-drainer, ${clusterName}: ${subject}`;
     const body = clip(text, MAX_TEXT_LENGTH);
-    const failed = (where: string) => (error: unknown) => {
-      const why = notifyWebhookUrl ? messageOf(error).replaceAll(notifyWebhookUrl, "its address") : messageOf(error);
-      log.warn(`Could not send a notice to the ${where}: ${why}`);
-    };
+    const failed = (where: string) => (error: unknown) =>
+      log.warn(`Could not send a notice to the ${where}: ${messageOf(error)}`);
     await Promise.all([
       notifyTopicArn &&
         aws("sns:Publish", { TopicArn: notifyTopicArn, Subject: clip(title, 99), Message: body }).catch(
           failed("SNS topic"),
         ),
-      notifyWebhookUrl && postWebhook(notifyWebhookUrl, asChatText(`${title}\n${body}`)).catch(failed("webhook")),
+      toWebhook(`${title}\n${body}`).catch(failed("webhook")),
     ]);
   };
 }

@@ -41,7 +41,7 @@ const hookNames = setting("a list of 1 to 50 hook names of letters, digits, - _ 
     : undefined;
 });
 
-function usableUrl(text: string): string | undefined {
+export function usableUrl(text: string): string | undefined {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   const local = url?.protocol === "http:" && ["127.0.0.1", "localhost", "[::1]"].includes(url.hostname);
   return (url?.protocol === "https:" || local) && !url?.username && !url?.password ? text : undefined;
@@ -78,6 +78,14 @@ const schema = z.object({
   ),
   notifyTopicArn: z.optional(matching(/^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]{1,256}$/, "a standard SNS topic's ARN")),
   notifyWebhookUrl: z.optional(setting("an https:// address with no user name or password", usableUrl, "secret")),
+  // A likely mistake is to paste the address itself.
+  notifyWebhookSecret: z.optional(
+    matching(
+      /^(arn:[\w:-]{1,100}:secret:)?[\w/+=.@!-]{1,520}$/,
+      "the name or ARN of a Secrets Manager secret",
+      "secret",
+    ),
+  ),
 });
 
 /** Durations are in milliseconds. */

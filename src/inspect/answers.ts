@@ -17,6 +17,8 @@ export interface NotFound {
 export type CheckName =
   | "function"
   | "dry-run"
+  | "concurrency"
+  | "webhook"
   | "cluster"
   | "token"
   | "rbac"

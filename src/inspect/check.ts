@@ -1,10 +1,12 @@
 import { iso } from "../base/clock.ts";
 import type { CheckAnswer } from "./answers.ts";
 import { checkAccess } from "./check/access.ts";
+import { checkConcurrency } from "./check/concurrency.ts";
 import { checkFunction } from "./check/function.ts";
 import { checkGroups } from "./check/groups.ts";
 import { checkAutoscaler } from "./check/left-behind.ts";
 import { checkRules } from "./check/rules.ts";
+import { checkWebhook } from "./check/webhook.ts";
 import type { Inspection } from "./inspection.ts";
 
 /** Whether the set-up is sound. What cannot be read is a finding too, and stops no other check. */
@@ -14,6 +16,8 @@ export async function check(inspection: Inspection): Promise<CheckAnswer> {
   const nodes = access.then((result) => result.nodes);
   const parts = await Promise.all([
     checkFunction(inspection),
+    checkConcurrency(inspection),
+    checkWebhook(inspection),
     checkRules(inspection),
     access.then((result) => result.findings),
     nodes.then((read) => (read ? checkAutoscaler(inspection) : [])),

@@ -35,6 +35,9 @@ export interface Autoscaler {
 
 export interface SetUp {
   rulesAimedAt(functionArn: string): Promise<Rule[]>;
+  sharedConcurrency(): Promise<number | undefined>;
+  /** Rejects unless the secret holds a usable address. */
+  tryWebhookSecret(secret: string): Promise<void>;
   /** `undefined` if the one who asks may not know. */
   functionMay(permission: Permission): Promise<boolean | undefined>;
   autoscalers(): Promise<Autoscaler[]>;

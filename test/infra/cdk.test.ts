@@ -6,7 +6,7 @@ import { AutoScalingGroup, CfnWarmPool } from "aws-cdk-lib/aws-autoscaling";
 import { InstanceType, LaunchTemplate, Vpc } from "aws-cdk-lib/aws-ec2";
 import * as eks from "aws-cdk-lib/aws-eks";
 import * as eksV2 from "aws-cdk-lib/aws-eks-v2";
-import { ServicePrincipal } from "aws-cdk-lib/aws-iam";
+import { ManagedPolicy, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import { Key } from "aws-cdk-lib/aws-kms";
 import { LayerVersion } from "aws-cdk-lib/aws-lambda";
 import { Secret } from "aws-cdk-lib/aws-secretsmanager";
@@ -228,6 +228,9 @@ describe("the construct's props", () => {
     [{ hookNames: [] }, "hookNames must be a list"],
     [{ notifyWebhookUrl: "https://chat.invalid/" }, "notifyWebhookUrl must be a SecretValue"],
     [{ notifyWebhookUrl: SecretValue.unsafePlainText("chat.invalid/hook") }, "notifyWebhookUrl must be an https"],
+    [{ notifyWebhookSecret: "webhook" }, "notifyWebhookSecret must be a secret"],
+    [{ role: "arn:aws:iam::123456789012:role/own" }, "role must be a construct"],
+    [{ logKmsKey: "alias/logs" }, "logKmsKey must be a construct"],
     [{ vpcSubnets: {} }, "need vpc"],
   ])("are refused at synthesis, case %#", (props, message) => {
     expect(() => new NodeDrainer(newStack(scratch), "Drainer", { clusterName: "prod", ...props })).toThrow(message);
@@ -300,6 +303,42 @@ describe("the construct's props", () => {
         "sns:Publish generated-Topic",
         "kms:GenerateDataKey TopicKey.Arn",
       ]),
+    );
+  });
+});
+
+describe("a security review's options", () => {
+  const ownRole = (stack) => new Role(stack, "Own", { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
+
+  it("add nothing to a role of the user's own, and put out its policy, with the keys that are known", () => {
+    const stack = newStack(scratch);
+    const notifyWebhookSecret = new Secret(stack, "Webhook", { encryptionKey: new Key(stack, "Key") });
+    const props = { role: ownRole(stack), vpc: existingVpc(stack), notifyWebhookSecret };
+    new NodeDrainer(stack, "Drainer", { clusterName: "prod", ...props });
+    const created = synthesise(stack);
+    const { grants, managedPolicies } = fromStack(created);
+    expect([...grants, ...managedPolicies]).toEqual([]);
+    expect(JSON.parse(Object.values(created.outputs)[0]).Statement).toContainEqual(
+      expect.objectContaining({ Action: "kms:Decrypt", Resource: expect.stringMatching(/^Key/) }),
+    );
+  });
+
+  it("refuse a boundary for a role that the construct does not make", () => {
+    const stack = newStack(scratch);
+    const permissionsBoundary = ManagedPolicy.fromManagedPolicyName(stack, "Boundary", "boundary");
+    const props = { clusterName: "prod", role: ownRole(stack), permissionsBoundary };
+    expect(() => new NodeDrainer(stack, "Drainer", props)).toThrow("set it on that role");
+  });
+
+  it("let CloudWatch Logs use a new key, for this log alone", () => {
+    const stack = newStack(scratch);
+    new NodeDrainer(stack, "Drainer", { clusterName: "prod", logKmsKey: new Key(stack, "Key") });
+    const log = "arn:aws:logs:eu-west-1:123456789012:log-group:/aws/lambda/node-drainer-prod";
+    expect(synthesise(stack).ofType("KMS::Key")[0].properties.KeyPolicy.Statement).toContainEqual(
+      expect.objectContaining({
+        Principal: { Service: "logs.eu-west-1.amazonaws.com" },
+        Condition: { ArnLike: { "kms:EncryptionContext:aws:logs:arn": log } },
+      }),
     );
   });
 });

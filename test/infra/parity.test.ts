@@ -9,7 +9,7 @@ import { grantedActions, isLambdasOwn } from "./policies.ts";
 import { cases } from "./support/cases.ts";
 import { addCase, loadConstruct, newStack, synthesise } from "./support/cdk.ts";
 import { answerers } from "./support/cloudformation.ts";
-import { fromStack, fromState } from "./support/deployment.ts";
+import { fromStack, fromState, grantsOf } from "./support/deployment.ts";
 import { deployWithSam, parametersOf } from "./support/sam.ts";
 import { beyondMoto, deployWithTerraform } from "./support/terraform.ts";
 import { deploymentTools, root, scratchDirectory } from "./support/tools.ts";
@@ -54,6 +54,14 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
     expect(terraform).toEqual(sam);
   });
 
+  it.each(names)("put out the same policy for the case %s, which is the role's where they make one", (name) => {
+    const fromCdk = Object.entries(stacks.cdk[name].outputs).find(([id]) => id.includes("RolePolicy"))[1];
+    const texts = [stacks.sam[name].outputs.RolePolicy, fromCdk, plan.planned_values.outputs.role_policies.value[name]];
+    const [sam, ...others] = texts.map((text) => grantsOf([text]));
+    expect(others).toEqual([sam, sam]);
+    if (!cases[name].roleArn) expect(sam).toEqual(deployed.sam[name].grants);
+  });
+
   describe.each(ways)("%s", (way) => {
     it("sets every setting that the function reads and no other, to what was given or the function's default", () => {
       expect(Object.keys(cases.everything.settings).sort()).toEqual(settingNames());
@@ -93,7 +101,24 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
         "sns:Publish",
       ],
       ["autoscaling:SetInstanceHealth", "secretsmanager:GetSecretValue"],
+      [],
     ]);
+  });
+
+  it("set the permissions boundary and the log's key", () => {
+    const { boundary, log } = deployed.sam.everything;
+    expect([boundary, log[3]]).toEqual([cases.everything.permissionsBoundary, cases.everything.logKmsKeyId]);
+  });
+
+  it("run as a role of the user's own and make none, and leave out the alarms and the dashboard when told to", () => {
+    const { roleArn } = cases.ownRole;
+    expect(deployed.sam.ownRole).toMatchObject({ ownRole: roleArn, grants: [], alarms: [], dashboard: undefined });
+    const mapped = [
+      ...["sam", "cdk"].map((way) => stacks[way].ownRole.ofType("EKS::AccessEntry")[0].properties.PrincipalArn),
+      moduleOf(plan.planned_values, "ownRole").resources.find(({ type }) => type === "aws_eks_access_entry").values
+        .principal_arn,
+    ];
+    expect(mapped).toEqual([roleArn, roleArn, roleArn]);
   });
 
   it.each([
@@ -121,7 +146,7 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
     const used = Object.values(deployed.sam).flatMap((one) => [
       one.function.name,
       one.log[0],
-      one.dashboard.name,
+      ...(one.dashboard ? [one.dashboard.name] : []),
       ...one.alarms.map(({ name }) => name),
     ]);
     expect(new Set(used).size).toBe(used.length);
@@ -208,6 +233,8 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
     expect(
       Object.fromEntries(alarms.map(({ metric, fires, missingData }) => [metric[1], [...fires, missingData]])),
     ).toEqual({
+      AsyncEventsDropped: ["Sum", "GreaterThanOrEqualToThreshold", 1, 1, 300, "notBreaching"],
+      Throttles: ["Sum", "GreaterThanOrEqualToThreshold", 1, 1, 300, "notBreaching"],
       DrainsAbandoned: ["Sum", "GreaterThanOrEqualToThreshold", 1, 1, 300, "notBreaching"],
       LaunchesFailing: ["Sum", "GreaterThanOrEqualToThreshold", 1, 1, 300, "notBreaching"],
       SweepErrors: ["Minimum", "GreaterThanOrEqualToThreshold", 1, 3, 300, "notBreaching"],
@@ -231,7 +258,10 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
       const [{ Namespace, Metrics, Dimensions }] = line._aws.CloudWatchMetrics;
       return [Namespace, Metrics[0].Name, ...Dimensions[0].flatMap((name) => [name, line[name]])].join();
     });
-    expect([...new Set(metrics.map(String))].sort()).toEqual(reported.sort());
+    const ofLambda = ["Throttles", "AsyncEventsDropped"].map(
+      (name) => `AWS/Lambda,${name},FunctionName,node-drainer-prod`,
+    );
+    expect([...new Set(metrics.map(String))].sort()).toEqual([...reported, ...ofLambda].sort());
   });
 
   it("make an access entry for EKS only", () => {

@@ -4,9 +4,9 @@ import { generalStatements, groupStatements } from "../../infra/cdk/policy.ts";
 
 const read = (path: string) => readFileSync(new URL(`../../infra/${path}`, import.meta.url), "utf8");
 
-/** What Lambda itself does with the role: it writes the log, and makes network interfaces in a VPC. */
+/** What Lambda itself does with the role: it writes the log, through its key, and makes network interfaces in a VPC. */
 export const isLambdasOwn = (action: string) =>
-  /^logs:|^ec2:(\w+NetworkInterfaces?|\w+PrivateIpAddresses|DescribeSubnets)$/.test(action);
+  /^logs:|^kms:|^ec2:(\w+NetworkInterfaces?|\w+PrivateIpAddresses|DescribeSubnets)$/.test(action);
 
 function actionsIn(policies: string) {
   const quoted = policies.matchAll(

@@ -62,6 +62,13 @@ it("has the SAM CLI expand Fn::ForEach, without which sam deploy crashes", () =>
   expect(config).toMatch(/^\[default\.global\.parameters\]\n(\w.*\n)*language_extensions = true$/m);
 });
 
+it("begins no resource of a loop with Condition, which CloudFormation's transform would reject", () => {
+  const { Resources } = parse(readFileSync(templatePath, "utf8"), { logLevel: "silent" });
+  const loops = Object.entries(Resources).filter(([id]) => id.startsWith("Fn::ForEach::"));
+  const firstKeys = loops.flatMap(([, [, , resources]]) => Object.values(resources).map((it) => Object.keys(it)[0]));
+  expect([...new Set(firstKeys)]).toEqual(["Type"]);
+});
+
 describe.skipIf(!tools)("the SAM template", () => {
   it("passes cfn-lint in each partition", async () => {
     const regions = ["--regions", "eu-west-1", "us-gov-west-1", "cn-north-1"];
@@ -76,6 +83,11 @@ describe.skipIf(!tools)("the SAM template", () => {
   it("refuses subnets without security groups, and the reverse", async () => {
     await expect(deploy({ SubnetIds: "subnet-0123456789abcdef0" })).rejects.toThrow("needs SecurityGroupIds");
     await expect(deploy({ SecurityGroupIds: "sg-0123456789abcdef0" })).rejects.toThrow("needs SubnetIds");
+  });
+
+  it("refuses a boundary for a role that it does not make", async () => {
+    const both = { RoleArn: cases.ownRole.roleArn, PermissionsBoundary: cases.everything.permissionsBoundary };
+    await expect(deploy(both)).rejects.toThrow("set it on that role");
   });
 
   it("grants no replacing where ReplaceUnhealthyAfter is off", async () => {

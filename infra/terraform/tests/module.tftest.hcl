@@ -19,7 +19,7 @@ run "a_cluster_name_is_enough" {
     error_message = "The access entry must map the role to the group of rbac.yaml."
   }
   assert {
-    condition     = strcontains(aws_iam_role_policy.this.policy, "arn:aws-us-gov:eks:us-gov-west-1:123456789012:cluster/prod")
+    condition     = strcontains(aws_iam_role_policy.this[0].policy, "arn:aws-us-gov:eks:us-gov-west-1:123456789012:cluster/prod")
     error_message = "The policy must name the cluster in the provider's partition."
   }
   assert {
@@ -64,6 +64,10 @@ run "what_the_function_would_refuse_is_refused_in_the_plan" {
     kubeconfig_secret       = "apiVersion: v1"
     notify_topic_arn        = "on-call"
     notify_webhook_url      = "http://chat.invalid/hook"
+    notify_webhook_secret   = "https://chat.invalid/hook"
+    permissions_boundary    = "boundary"
+    role_arn                = "drainer"
+    log_kms_key_id          = "alias/logs"
     function_name           = "prod.k8s.local"
     auto_scaling_groups     = { one = "web", two = "web" }
   }
@@ -72,6 +76,7 @@ run "what_the_function_would_refuse_is_refused_in_the_plan" {
     var.cluster_name, var.drain_timeout, var.on_drain_timeout, var.ready_timeout, var.warm_up_timeout,
     var.max_concurrent_drains, var.replace_unhealthy_after, var.hook_names, var.on_maintenance_notice,
     var.kubeconfig_secret, var.notify_topic_arn, var.notify_webhook_url, var.function_name, var.auto_scaling_groups,
+    var.notify_webhook_secret, var.permissions_boundary, var.role_arn, var.log_kms_key_id,
   ]
 }
 
@@ -136,4 +141,13 @@ run "off_grants_no_replacing" {
     condition     = !local.replaces_instances
     error_message = "The role must not get SetInstanceHealth."
   }
+}
+
+run "a_boundary_for_a_role_that_the_module_does_not_make_is_refused" {
+  command = plan
+  variables {
+    role_arn             = "arn:aws-us-gov:iam::123456789012:role/own"
+    permissions_boundary = "arn:aws-us-gov:iam::123456789012:policy/boundary"
+  }
+  expect_failures = [aws_lambda_function.this]
 }

@@ -9,6 +9,8 @@ export const cases = {
     functionName: "drainer-with-a-name-of-the-greatest-length-that-lambda-allows-64",
     logRetentionDays: 7,
     memorySize: 1024,
+    permissionsBoundary: "arn:aws:iam::123456789012:policy/team/boundary",
+    logKmsKeyId: "arn:aws:kms:eu-west-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab",
     settings: {
       CLUSTER_NAME: "staging",
       DRAIN_TIMEOUT: "48h",
@@ -26,6 +28,7 @@ export const cases = {
       KUBECONFIG_SECRET: "staging/kubeconfig",
       NOTIFY_TOPIC_ARN: "arn:aws:sns:eu-west-1:123456789012:on-call",
       NOTIFY_WEBHOOK_URL: "https://chat.invalid/services/T0/B0?key=made-up",
+      NOTIFY_WEBHOOK_SECRET: "staging/webhook",
     },
   },
   china: {
@@ -35,6 +38,16 @@ export const cases = {
       CLUSTER_NAME: "prod.k8s.local",
       ON_MAINTENANCE_NOTICE: "replace",
       KUBECONFIG_SECRET: "arn:aws-cn:secretsmanager:cn-north-1:123456789012:secret:kubeconfig-AbC123",
+    },
+  },
+  ownRole: {
+    region: "eu-west-1",
+    groups: [],
+    roleArn: "arn:aws:iam::123456789012:role/platform/drainer",
+    monitoring: false,
+    settings: {
+      CLUSTER_NAME: "audited",
+      NOTIFY_WEBHOOK_SECRET: "arn:aws:secretsmanager:eu-west-1:123456789012:secret:webhook-AbC123",
     },
   },
 };

@@ -1,9 +1,11 @@
 import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { App, Duration, SecretValue, Stack } from "aws-cdk-lib";
+import { App, CfnOutput, Duration, SecretValue, Stack } from "aws-cdk-lib";
 import { AutoScalingGroup } from "aws-cdk-lib/aws-autoscaling";
 import { SecurityGroup, Vpc } from "aws-cdk-lib/aws-ec2";
+import { ManagedPolicy, Role } from "aws-cdk-lib/aws-iam";
+import { Key } from "aws-cdk-lib/aws-kms";
 import { Secret } from "aws-cdk-lib/aws-secretsmanager";
 import { Topic } from "aws-cdk-lib/aws-sns";
 import { buildConstruct } from "../../../esbuild.config.mjs";
@@ -39,14 +41,23 @@ export const existingVpc = (stack: Stack) =>
 export function addCase(stack: Stack, NodeDrainer, { settings, groups, inVpc, ...options }) {
   const defaults = readSettings({ CLUSTER_NAME: "other" });
   const given = Object.entries(readSettings(settings)).filter(([name, value]) => `${value}` !== `${defaults[name]}`);
-  const { kubeconfigSecret: secret, notifyTopicArn, notifyWebhookUrl, ...plain } = Object.fromEntries(given);
+  const {
+    kubeconfigSecret: secret,
+    notifyTopicArn,
+    notifyWebhookUrl,
+    notifyWebhookSecret,
+    ...plain
+  } = Object.fromEntries(given);
   for (const name of Object.keys(plain).filter((name) => /^(?!on).*(Timeout|After)$/.test(name))) {
     plain[name] = Duration.millis(plain[name]);
   }
-  const importSecret = secret?.startsWith("arn:") ? Secret.fromSecretCompleteArn : Secret.fromSecretNameV2;
+  const importSecret = (id: string, name?: string) =>
+    name && (name.startsWith("arn:") ? Secret.fromSecretCompleteArn : Secret.fromSecretNameV2)(stack, id, name);
+  const { permissionsBoundary: boundary, roleArn, logKmsKeyId } = options;
   const drainer = new NodeDrainer(stack, "Drainer", {
     ...plain,
-    kubeconfigSecret: secret && importSecret(stack, "Secret", secret),
+    kubeconfigSecret: importSecret("Secret", secret),
+    notifyWebhookSecret: importSecret("Webhook", notifyWebhookSecret),
     notifyTopic: notifyTopicArn && Topic.fromTopicArn(stack, "Topic", notifyTopicArn),
     notifyWebhookUrl: notifyWebhookUrl && SecretValue.unsafePlainText(notifyWebhookUrl),
     launchGate: options.launchGate,
@@ -54,11 +65,17 @@ export function addCase(stack: Stack, NodeDrainer, { settings, groups, inVpc, ..
     functionName: options.functionName,
     logRetention: options.logRetentionDays,
     memorySize: options.memorySize,
+    permissionsBoundary: boundary && ManagedPolicy.fromManagedPolicyArn(stack, "Boundary", boundary),
+    role: roleArn && Role.fromRoleArn(stack, "Own", roleArn),
+    logKmsKey: logKmsKeyId && Key.fromKeyArn(stack, "LogKey", logKmsKeyId),
+    createAlarms: options.monitoring,
+    createDashboard: options.monitoring,
     ...(inVpc && {
       vpc: existingVpc(stack),
       securityGroups: [SecurityGroup.fromSecurityGroupId(stack, "Group", "sg-0123456789abcdef0")],
     }),
   });
+  if (!roleArn) new CfnOutput(stack, "RolePolicy", { value: drainer.rolePolicy });
   for (const name of groups) drainer.protect(AutoScalingGroup.fromAutoScalingGroupName(stack, name, name));
   return stack;
 }

@@ -87,7 +87,14 @@ export function createStack(template, { parameters = {}, region = "eu-west-1" } 
   const resources = Object.keys(template.Resources)
     .filter(exists)
     .map((id) => create(id));
-  return { resources, ofType: (type: string) => resources.filter((resource) => resource.type === `AWS::${type}`) };
+  const outputs = Object.fromEntries(
+    Object.entries(template.Outputs ?? {}).map(([name, { Value }]) => [name, evaluate(Value, new Set())]),
+  );
+  return {
+    resources,
+    outputs,
+    ofType: (type: string) => resources.filter((resource) => resource.type === `AWS::${type}`),
+  };
 }
 
 /** The resources that a hook needs in order to be answered. */

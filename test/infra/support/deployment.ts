@@ -7,7 +7,7 @@ const canonical = (value: unknown) =>
   );
 const json = (value) => (typeof value === "string" ? (value ? JSON.parse(value) : undefined) : (value ?? undefined));
 
-function grantsOf(documents: unknown[]) {
+export function grantsOf(documents: unknown[]) {
   const statements = documents.flatMap((document) => json(document).Statement);
   const grants = statements.flatMap(({ Effect, Action, Resource, Condition }) =>
     [Action].flat().flatMap((action) => [Resource].flat().map((resource) => ({ Effect, action, resource, Condition }))),
@@ -32,10 +32,12 @@ export function fromStack(stack) {
       securityGroups: drainer.VpcConfig?.SecurityGroupIds.length ?? 0,
     },
     environment: drainer.Environment.Variables,
-    log: [log.LogGroupName, drainer.LoggingConfig.LogGroup, log.RetentionInDays],
-    trust: role.AssumeRolePolicyDocument,
-    grants: grantsOf([...role.Policies, ...all("IAM::Policy")].map(({ PolicyDocument }) => PolicyDocument)),
-    managedPolicies: role.ManagedPolicyArns ?? [],
+    log: [log.LogGroupName, drainer.LoggingConfig.LogGroup, log.RetentionInDays, log.KmsKeyId],
+    trust: role?.AssumeRolePolicyDocument,
+    boundary: role?.PermissionsBoundary,
+    ownRole: role ? undefined : drainer.Role,
+    grants: grantsOf([...(role?.Policies ?? []), ...all("IAM::Policy")].map(({ PolicyDocument }) => PolicyDocument)),
+    managedPolicies: role?.ManagedPolicyArns ?? [],
     rules: sorted(
       stack
         .ofType("Events::Rule")
@@ -68,7 +70,7 @@ export function fromStack(stack) {
         actions: alarm.AlarmActions ?? [],
       })),
     ),
-    dashboard: { name: dashboard.DashboardName, ...json(dashboard.DashboardBody) },
+    dashboard: dashboard && { name: dashboard.DashboardName, ...json(dashboard.DashboardBody) },
   };
 }
 
@@ -77,6 +79,7 @@ export function fromState({ resources }) {
   const all = (type: string) => resources.filter((it) => it.type === `aws_${type}`).map(({ values }) => values);
   const [drainer] = all("lambda_function");
   const [retries] = all("lambda_function_event_invoke_config");
+  const [role] = all("iam_role");
   const [log] = all("cloudwatch_log_group");
   const [dashboard] = all("cloudwatch_dashboard");
   const invokers = all("lambda_permission").filter(({ principal }) => principal === "events.amazonaws.com");
@@ -89,8 +92,10 @@ export function fromState({ resources }) {
       securityGroups: drainer.vpc_config[0]?.security_group_ids.length ?? 0,
     },
     environment: drainer.environment[0].variables,
-    log: [log.name, `/aws/lambda/${drainer.function_name}`, log.retention_in_days],
-    trust: json(all("iam_role")[0].assume_role_policy),
+    log: [log.name, `/aws/lambda/${drainer.function_name}`, log.retention_in_days, log.kms_key_id || undefined],
+    trust: json(role?.assume_role_policy),
+    boundary: role?.permissions_boundary || undefined,
+    ownRole: role ? undefined : drainer.role,
     grants: grantsOf(all("iam_role_policy").map(({ policy }) => policy)),
     managedPolicies: all("iam_role_policy_attachment"),
     rules: sorted(
@@ -123,6 +128,6 @@ export function fromState({ resources }) {
         actions: alarm.alarm_actions ?? [],
       })),
     ),
-    dashboard: { name: dashboard.dashboard_name, ...json(dashboard.dashboard_body) },
+    dashboard: dashboard && { name: dashboard.dashboard_name, ...json(dashboard.dashboard_body) },
   };
 }

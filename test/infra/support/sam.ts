@@ -23,6 +23,11 @@ export function parametersOf({
     FunctionName: functionName,
     LogRetentionDays: logRetentionDays,
     MemorySize: memorySize,
+    PermissionsBoundary: options.permissionsBoundary,
+    RoleArn: options.roleArn,
+    LogKmsKeyId: options.logKmsKeyId,
+    CreateAlarms: options.monitoring?.toString(),
+    CreateDashboard: options.monitoring?.toString(),
     ...(inVpc && { SubnetIds: "subnet-0123456789abcdef0", SecurityGroupIds: "sg-0123456789abcdef0" }),
   };
 }

@@ -57,6 +57,8 @@ export class Account {
   topics = new Map();
   rules = new Map();
   functions = new Map();
+  /** Lambda's quota of concurrent executions. A new account may have 10. */
+  concurrency = 1000;
   #listeners = new Map();
   #timers = new Set<() => void>();
   #closed = false;

@@ -87,6 +87,10 @@ export const otherCalls = {
       Environment: { Variables: { ...environment } },
     };
   },
+  "lambda:GetAccountSettings": ({ concurrency, functions }: Account) => ({
+    AccountLimit: { ConcurrentExecutions: concurrency, UnreservedConcurrentExecutions: concurrency },
+    AccountUsage: { FunctionCount: functions.size },
+  }),
   async "lambda:InvokeFunction"(account: Account, { FunctionName, Payload, InvocationType }) {
     const { invoke } = findFunction(account, FunctionName);
     let payload: unknown;

@@ -46,6 +46,8 @@ function jsonExchange(service: string, request: IncomingMessage, body: Buffer) {
   const path = request.url.split("?")[0].split("/").map(decodeURIComponent);
   const route = `${service} ${request.method} ${path[1]} ${path[4] ?? ""}`.trim();
   if (route === "eks GET clusters") return { ...json, action: "eks:DescribeCluster", input: { name: path[2] } };
+  if (service === "lambda" && path[2] === "account-settings")
+    return { ...json, action: "lambda:GetAccountSettings", input: {} };
   if (route === "lambda GET 2015-03-31 configuration") {
     return { ...json, action: "lambda:GetFunctionConfiguration", input: { FunctionName: path[3] } };
   }

@@ -35,6 +35,24 @@ it("has nothing to say against a sound set-up", async () => {
   expect(await problems(await soundAccount({ suspended: ["AZRebalance"] }))).toEqual([]);
 });
 
+it("warns of a new account's Lambda concurrency, and names the permission when it cannot read it", async () => {
+  const account = await soundAccount();
+  account.aws.account.concurrency = 10;
+  await expectOne(account, /^warning concurrency: .*only 10 .*request-service-quota-increase/);
+  account.aws.inject({ match: "lambda:GetAccountSettings", error: DENIED });
+  await expectOne(account, /^warning concurrency: .*could not be read/);
+});
+
+it("tries the webhook's secret, and warns of an address that is left in the environment", async () => {
+  const account = await soundAccount();
+  const settings = { NOTIFY_WEBHOOK_SECRET: "webhook" };
+  await expectOne(account, /^warning webhook: no notice can be sent/, { settings });
+  account.aws.putSecret("webhook", "https://chat.invalid/new");
+  expect(await problems(account, { settings })).toEqual([]);
+  const both = { ...settings, NOTIFY_WEBHOOK_URL: "https://chat.invalid/old" };
+  await expectOne(account, /^warning webhook: NOTIFY_WEBHOOK_URL is not used/, { settings: both });
+});
+
 describe("a group's fault is named, and gone once its fix is pasted", () => {
   const hooks = (terminate, launch = {}) => ({
     hooks: [terminate && { ...TERMINATE_HOOK, ...terminate }, launch && { ...LAUNCH_HOOK, ...launch }].filter(Boolean),

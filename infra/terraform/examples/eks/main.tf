@@ -24,7 +24,7 @@ module "eks" {
   version = "~> 21.19"
 
   name                                     = "example"
-  kubernetes_version                       = "1.34"
+  kubernetes_version                       = "1.36"
   vpc_id                                   = var.vpc_id
   subnet_ids                               = var.private_subnet_ids
   endpoint_public_access                   = true
