@@ -1,5 +1,4 @@
 import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
-import { SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { ANNOTATIONS, type BudgetView, type Outcome, type PodView } from "../model/pod.ts";
@@ -7,8 +6,6 @@ import { type Call, type Client, type Collection, fieldValue, path, timeOf, type
 import { outcomeOf } from "./evictions.ts";
 import type { Follower } from "./live.ts";
 
-// The API server may retry an eviction for about ten seconds before it answers.
-const EVICTION_TIMEOUT_MS = 15 * SECOND;
 const READ_ANNOTATIONS = new Set<string>(Object.values(ANNOTATIONS));
 
 /** The scheduler's binding leaves no such entry; a pod that was created with its node's name has one. */
@@ -96,9 +93,7 @@ const deleteOptions = ({ uid }: PodView, graceSeconds?: number) => ({
 /** Pods and their disruption budgets. */
 export function createPods(client: Client, follower: Follower): Cluster["pods"] {
   const attempt = (call: Call): Promise<Outcome> =>
-    client
-      .send({ ...call, timeoutMs: EVICTION_TIMEOUT_MS })
-      .then(outcomeOf, (error: unknown) => ({ kind: "unclear", message: messageOf(error) }));
+    client.send(call).then(outcomeOf, (error: unknown) => ({ kind: "unclear", message: messageOf(error) }));
   return {
     on: (node) => client.list(podsOn(node)),
     followOn: (node, scope) => follower.follow(podsOn(node), scope),
