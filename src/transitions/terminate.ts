@@ -1,9 +1,12 @@
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { count, firstFew } from "../base/text.ts";
 import { Drain } from "../drain/drain.ts";
+import { unsignalledPods } from "../drain/unsignalled.ts";
 import { isOn } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
+import { isKubeletDead } from "../policy/kubelet.ts";
 import { stopForDrain } from "../rollout/own-drain.ts";
+import { interruptionOf } from "../state/marks.ts";
 import { abandon, type Complete, type Job, type Next, proceed, type Task, wait } from "../worker/job.ts";
 
 /** How long after its machine started a node may still join. */
@@ -19,8 +22,13 @@ export class Termination implements Task {
   }
 
   async shortcut(): Promise<Complete | undefined> {
-    const machine = await this.job.tracker.readMachine();
-    return machine && !isOn(machine) ? proceed(`EC2 says that the instance is ${machine.state}`) : undefined;
+    const { clock, tracker, work } = this.job;
+    const machine = await tracker.readMachine();
+    if (!machine || isOn(machine)) return undefined;
+    const verdict = proceed(`EC2 says that the instance is ${machine.state}`);
+    const interrupted = isInterruption(work) || (tracker.latest && interruptionOf(tracker.latest, clock.now()));
+    // Spot has ended a drain that was under way.
+    return interrupted && tracker.latest ? this.withUnsignalled(verdict) : verdict;
   }
 
   async lookAhead(): Promise<void> {
@@ -48,7 +56,11 @@ export class Termination implements Task {
         ? wait({ kind: "registered-again" }, clock.now() + SECOND)
         : proceed("the instance's Node is gone");
     }
-    return (await this.drain.step(node, orphaned)) ?? this.withForcedPods(proceed("the node is drained"));
+    const waiting = await this.drain.step(node, orphaned);
+    if (waiting) return waiting;
+    if (!isKubeletDead(node, clock.now())) return this.withForcedPods(proceed("the node is drained"));
+    const verdict = this.withForcedPods(proceed("its kubelet is dead, so no pod can be told to stop"));
+    return { ...verdict, unsignalled: isInterruption(this.job.work) };
   }
 
   async timeUp(blocker: string, failed: boolean): Promise<Complete> {
@@ -62,7 +74,9 @@ export class Termination implements Task {
       ? `out of time with ${count(left.length, "pod")} left`
       : `out of time, and the cluster could not be asked: ${blocker}`;
     if (settings.onDrainTimeout === "force" || isInterruption(work)) {
-      return { ...proceed(reason), forced: true, pods: [...(this.drain?.forcedPods ?? []), ...(left ?? [])] };
+      const pods = [...(this.drain?.forcedPods ?? []), ...(left ?? [])];
+      const verdict = { ...proceed(reason), forced: true, pods };
+      return left ? this.withUnsignalled(verdict) : { ...verdict, unsignalled: true };
     }
     const drain = `the drain of ${tracker.latest?.name ?? this.job.instanceId}`;
     await stopForDrain(this.job, { reason: `${drain} was abandoned: ${firstFew([reason, ...(left ?? [])], 4)}` });
@@ -71,6 +85,14 @@ export class Termination implements Task {
 
   async tidy(): Promise<void> {
     await this.drain?.tidy();
+  }
+
+  private async withUnsignalled(verdict: Complete): Promise<Complete> {
+    const node = this.job.tracker.latest;
+    const names = node && this.drain && (await unsignalledPods(this.drain.evictorFor(node)));
+    if (names?.length === 0) return verdict;
+    const said = names ? `never told to stop: ${firstFew(names, 5)}` : "its pods could not be listed";
+    return { ...verdict, reason: `${verdict.reason}; ${said}`, unsignalled: true };
   }
 
   private withForcedPods(verdict: Complete): Complete {

@@ -12,14 +12,16 @@ export function logCompletion({ log, clock, times }: Pick<Job, "log" | "clock" |
   return seconds;
 }
 
-const isTroubled = ({ result, pods }: Complete): boolean => result === "ABANDON" || !!pods?.length;
+/** A pod that dies without its signal is given up, whatever the hook is told. */
+const isAbandoned = ({ result, unsignalled }: Complete): boolean => result === "ABANDON" || !!unsignalled;
+const isTroubled = (verdict: Complete): boolean => isAbandoned(verdict) || !!verdict.pods?.length;
 
 /** Tells of a hook that we completed. Only one invocation can complete it, so each of these goes out once. */
 export function reportCompletion(job: Job, verdict: Complete): void {
-  const { postEvent, measure, notify, work, instanceId, group, tracker } = job;
+  const { postEvent, measure, work, instanceId, group, tracker } = job;
   const { result, reason, pods = [], forced = false } = verdict;
   const { on, task } = WORK[work];
-  const abandoned = result === "ABANDON";
+  const abandoned = isAbandoned(verdict);
   const seconds = logCompletion(job, verdict);
   const ending = abandoned ? "Abandoned" : forced ? "Forced" : "Completed";
   for (const note of packNotes(`${result}: ${reason}`, pods)) {
@@ -38,8 +40,21 @@ export function reportCompletion(job: Job, verdict: Complete): void {
     { Drains: 1, DrainDuration: seconds, DrainsAbandoned: Number(abandoned), DrainsForced: Number(forced) },
     context,
   );
-  if (abandoned) {
-    const what = `${tracker.latest?.name ?? "The node"} (${instanceId}, group ${group.name})`;
-    notify("A drain was abandoned", `${what}: ${firstFew([reason, ...pods], 10)}`);
-  }
+  if (abandoned) notifyAbandoned(job, verdict);
+}
+
+/** Tells of a Spot drain, which has no hook, that leaves pods without their signal. */
+export function reportLostToSpot(job: Job, verdict: Complete): void {
+  const { log, postEvent, measure, instanceId, group, tracker } = job;
+  const { reason, pods = [] } = verdict;
+  log.warn(`Abandoned: ${reason}`, { pods });
+  for (const note of packNotes(reason, pods))
+    postEvent(tracker.latest, { type: "Warning", reason: "DrainAbandoned", note });
+  measure({ DrainsAbandoned: 1 }, { instanceId, group: group.name, node: tracker.latest?.name });
+  notifyAbandoned(job, verdict);
+}
+
+function notifyAbandoned({ notify, tracker, instanceId, group }: Job, { reason, pods = [] }: Complete): void {
+  const what = `${tracker.latest?.name ?? "The node"} (${instanceId}, group ${group.name})`;
+  notify("A drain was abandoned", `${what}: ${firstFew([reason, ...pods], 10)}`);
 }

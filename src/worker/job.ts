@@ -46,6 +46,8 @@ export interface Complete {
   /** Each pod that was left or forced, and why. */
   pods?: string[];
   forced?: boolean;
+  /** The machine goes with pods that were not told to stop, for all we know. */
+  unsignalled?: boolean;
 }
 
 export type Next = Wait | Complete;
