@@ -2,12 +2,23 @@ import { iso, SECOND } from "../base/clock.ts";
 import type { NodeView } from "../model/node.ts";
 import type { PodView } from "../model/pod.ts";
 import { isInterruption } from "../model/work.ts";
-import { beginDrain, cordon, cordonAndBegin, type Edit, marksOf } from "../state/marks.ts";
+import {
+  beginDrain,
+  cordon,
+  cordonAndBegin,
+  type Edit,
+  interruptionOf,
+  type Leaving,
+  marksOf,
+} from "../state/marks.ts";
 import type { Needs } from "../worker/job.ts";
+import { NodeWrite } from "./node-write.ts";
 import type { Pass } from "./stage.ts";
 
 /** The scheduler can still bind a pod this long after the cordon. */
 const SETTLE_MS = SECOND;
+const MIN_PATIENCE_MS = 3 * SECOND;
+const MAX_PATIENCE_MS = 90 * SECOND;
 
 /** Keeps the node cordoned for as long as it is drained, and records on it how far the drain has come. */
 export class Cordon {
@@ -15,8 +26,16 @@ export class Cordon {
   /** The view of the node that was last found to carry all our marks. */
   private marked: NodeView | undefined;
   private known: Set<string> | undefined;
+  private foundUncordoned = false;
+  private readonly cordoning: NodeWrite;
+  private readonly beginning: NodeWrite;
 
-  constructor(private readonly job: Needs<"cluster" | "times" | "tracker" | "confirm" | "postEvent" | "cordonDone">) {}
+  constructor(
+    private readonly job: Needs<"cluster" | "times" | "tracker" | "lock" | "confirm" | "postEvent" | "cordonDone">,
+  ) {
+    this.cordoning = new NodeWrite(job, "a cordon and marks on the node");
+    this.beginning = new NodeWrite(job, "the mark that its drain has begun");
+  }
 
   get settledAt(): number {
     return (this.cordonedAt ?? 0) + SETTLE_MS;
@@ -30,23 +49,21 @@ export class Cordon {
     return known !== undefined;
   }
 
+  /** The node comes back uncordoned if the cluster will not have it otherwise. */
   async ensure(seen: NodeView, { orphaned, begin }: { orphaned: boolean; begin: boolean }): Promise<NodeView> {
-    const { clock, work, times, log, postEvent } = this.job;
+    const { clock, times, log, postEvent } = this.job;
     if (seen === this.marked) return seen;
     const again = this.cordonedAt !== undefined;
-    const edit: Edit = (current) => {
-      // A hook that has joined a Spot drain writes the marks, even before this worker learns that it has taken over.
-      const joined = isInterruption(work) ? marksOf(current).leaving : undefined;
-      return (begin ? cordonAndBegin : cordon)({
-        work: joined?.work ?? work,
-        since: joined?.since ?? iso(times.since),
-      })(current);
-    };
+    if (!again) await this.resumeFromMarks(seen);
+    this.foundUncordoned ||= !seen.cordoned;
+    const edit: Edit = (current) => (begin ? cordonAndBegin : cordon)(this.leavingFor(current, again))(current);
     // If our marks are gone, that may be because the instance is back in service.
-    const node = orphaned ? seen : await this.edit(seen, edit, again ? "afresh" : undefined);
-    if (!again || (!seen.cordoned && node.cordoned)) {
+    const node = orphaned
+      ? seen
+      : await this.cordoning.apply(seen, edit, this.patienceFor(seen), again ? "afresh" : undefined);
+    if (again ? !seen.cordoned && node.cordoned : node.cordoned || orphaned) {
       this.cordonedAt = clock.now();
-      const resumed = seen.cordoned && marksOf(seen).leaving?.since === iso(times.since);
+      const resumed = !this.foundUncordoned && marksOf(seen).leaving?.since === iso(times.since);
       const note = `${resumed ? "Carrying on with the drain" : "Cordoned, to be drained"}, until ${iso(times.deadline)} at most`;
       log.info(note, { deadline: iso(times.deadline) });
       if (!resumed) postEvent(node, { type: "Normal", reason: "Cordoned", note });
@@ -56,16 +73,45 @@ export class Cordon {
   }
 
   /** Takes the node out of service, and notes whether it has volumes to wait for. */
-  async begin({ node, orphaned, toEvict }: Pass): Promise<NodeView> {
+  async begin({ node, orphaned, toEvict, wakeAt }: Pass): Promise<NodeView> {
     const { begun, volumes = false } = marksOf(node).leaving ?? {};
     const involved = volumes || node.attachedVolumes > 0 || toEvict.some((pod) => pod.claims.length > 0);
-    const current = orphaned || (node === this.marked && begun && volumes === involved);
-    this.marked = current ? node : await this.edit(node, beginDrain(involved));
-    return this.marked;
+    const current = orphaned || !node.cordoned || (node === this.marked && begun && volumes === involved);
+    const edited = current ? node : await this.beginning.apply(node, beginDrain(involved), this.patienceFor(node));
+    const retries = [this.cordoning.retryAt, this.beginning.retryAt].filter((time) => time > this.job.clock.now());
+    for (const time of retries) wakeAt(time);
+    this.marked = edited.cordoned && retries.length === 0 ? edited : undefined;
+    return edited;
   }
 
-  private edit(node: NodeView, edit: Edit, how?: "afresh"): Promise<NodeView> {
-    const { tracker, cluster, confirm } = this.job;
-    return tracker.edit(cluster.nodes, node, edit, () => confirm(how));
+  /** A hook that has joined a Spot drain writes the marks, and two workers without a lock must not fight over them. */
+  private leavingFor(node: NodeView, again: boolean): Pick<Leaving, "work" | "since" | "interruptAt"> {
+    const { work, times } = this.job;
+    const stored = node.marks && (again || isInterruption(work)) ? marksOf(node).leaving : undefined;
+    const unwarned = isInterruption(work) && !(Date.parse(stored?.interruptAt ?? "") >= times.deadline);
+    return {
+      work: stored?.work ?? work,
+      since: stored?.since ?? iso(times.since),
+      ...(unwarned && { interruptAt: iso(times.deadline) }),
+    };
+  }
+
+  /** Without the Lease's record, the node tells when the drain began, so that the deadline does not restart. */
+  private async resumeFromMarks(node: NodeView): Promise<void> {
+    const { lock, times, group } = this.job;
+    const { leaving } = marksOf(node);
+    if (lock.acquired || !leaving || Date.parse(leaving.since) >= times.since) return;
+    const { work, since } = leaving;
+    const began = iso(Math.min(times.began, Date.parse(since)));
+    await times.resume({ ...times.stored, v: 1, group: group.name, work, since, began, holderUntil: since });
+  }
+
+  /** Long enough for a webhook that hangs. On Spot only the cordon is worth a wait. */
+  private patienceFor(node: NodeView): number {
+    const { clock, work, times } = this.job;
+    const interruptAt = isInterruption(work) ? times.deadline : interruptionOf(node, clock.now());
+    if (interruptAt !== undefined && node.cordoned) return MIN_PATIENCE_MS;
+    const left = Math.min(times.deadline, interruptAt ?? times.deadline) - clock.now();
+    return Math.max(MIN_PATIENCE_MS, Math.min(MAX_PATIENCE_MS, left / 3));
   }
 }

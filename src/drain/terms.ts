@@ -1,6 +1,6 @@
 import { SECOND } from "../base/clock.ts";
 import type { NodeView } from "../model/node.ts";
-import { SPOT_WARNING_MS, WORK } from "../model/work.ts";
+import { isInterruption, SPOT_WARNING_MS, WORK } from "../model/work.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
 import type { Window } from "../policy/timetable.ts";
 import { interruptionOf } from "../state/marks.ts";
@@ -15,7 +15,7 @@ export type Terms = Window & { kubeletDead: boolean; force: boolean; urgent: boo
 export function termsFor(job: Needs<"times" | "tracker">, node: NodeView): Terms {
   const { clock, settings, times, work, tracker } = job;
   const now = clock.now();
-  const interruptAt = interruptionOf(node, now);
+  const interruptAt = interruptionOf(node, now) ?? (isInterruption(work) ? times.deadline : undefined);
   const kubeletDead = isKubeletDead(node, now);
   if (interruptAt !== undefined && now < interruptAt + SPOT_OVERDUE_MS) {
     if (now >= interruptAt) tracker.expectChange();

@@ -19,6 +19,7 @@ function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeVi
   const setsCordon = (fields?: object): boolean =>
     (fields as { "f:spec"?: { "f:unschedulable"?: object } } | undefined)?.["f:spec"]?.["f:unschedulable"] !==
     undefined;
+  const cordoner = metadata.managedFields?.find(({ fieldsV1 }) => setsCordon(fieldsV1));
   return {
     name: metadata.name ?? "",
     uid: metadata.uid ?? "",
@@ -33,7 +34,8 @@ function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeVi
     },
     bootId: status.nodeInfo?.bootID || undefined,
     cordoned: spec.unschedulable ?? false,
-    cordonedWith: metadata.managedFields?.find(({ fieldsV1 }) => setsCordon(fieldsV1))?.manager,
+    cordonedWith: cordoner?.manager,
+    cordonedAt: timeOf(cordoner?.time),
     taints: spec.taints ?? [],
     excludeLabel: metadata.labels?.[EXCLUDE_LABEL],
     scaleDownDisabled: metadata.annotations?.[SCALE_DOWN_DISABLED],
@@ -80,7 +82,7 @@ export function createNodes(client: Client, follower: Follower, clock: Clock): C
         metadata: {
           resourceVersion: node.version,
           labels: {
-            [INSTANCE_LABEL]: labelled ? node.instanceId : null,
+            ...(labelled !== undefined && { [INSTANCE_LABEL]: labelled ? node.instanceId : null }),
             ...(excludeLabel !== undefined && { [EXCLUDE_LABEL]: excludeLabel }),
           },
           annotations: {

@@ -19,6 +19,8 @@ export interface NodeView {
   cordoned: boolean;
   /** The program that set the cordon, where the API server has recorded it. */
   cordonedWith?: string;
+  /** When that program last changed the node. */
+  cordonedAt?: number;
   taints: Taint[];
   /** The value of the label that keeps the node out of load balancers. */
   excludeLabel?: string;
@@ -33,7 +35,7 @@ export interface NodeView {
 export interface NodePatch {
   marks: string | null;
   /** Our label is for leaving nodes alone: cluster-autoscaler balances only groups whose nodes have the same labels. */
-  labelled: boolean;
+  labelled?: boolean;
   cordoned?: boolean;
   scaleDownDisabled?: string | null;
   excludeLabel?: string | null;
@@ -41,6 +43,10 @@ export interface NodePatch {
 }
 
 export const isReady = (node: NodeView | undefined): boolean => node?.ready?.status === "True";
+
+/** By the API server's record, which is all there is where a policy forbids our marks. */
+export const isCordonedByUs = ({ cordoned, cordonedWith }: NodeView): boolean =>
+  cordoned && cordonedWith === "node-drainer";
 
 /** The kubelet has stopped reporting, as opposed to reporting a problem. */
 export const isSilent = (node: NodeView): boolean => node.ready?.status === "Unknown";

@@ -1,12 +1,14 @@
-import { SECOND } from "../base/clock.ts";
+import { SECOND, within } from "../base/clock.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { isHeld, type LeaseView } from "../model/lease.ts";
+import { isRefusal } from "../model/refusal.ts";
 import { type WorkRecord, workRecordOf } from "./work-record.ts";
 
 const DURATION_MS = 28 * SECOND;
 const RENEW_MS = 10 * SECOND;
 const SOON_MS = 2 * SECOND;
+const STORE_MS = 5 * SECOND;
 /** Two sweeps fall into this, so a hook with a short timeout sees no gap between invocations. */
 const HAND_OVER_MS = 130 * SECOND;
 /** Less than the time between two sweeps, so that even a function with a short timeout leaves no gap. */
@@ -25,7 +27,10 @@ export function isAvailable(lease: LeaseView, now: number, myEnd: number): boole
 export class Lock {
   /** Another invocation has taken it. */
   lost = false;
-  private record: WorkRecord | undefined;
+  /** Why the last renewal failed. */
+  failure: unknown;
+  /** Kept here too while the Lease cannot be had. */
+  private record: Partial<WorkRecord> = {};
   private lease: LeaseView | undefined;
   private writing: Promise<void> = Promise.resolve();
   private changed = false;
@@ -54,7 +59,7 @@ export class Lock {
   }
 
   get noted(): Readonly<Partial<WorkRecord>> {
-    return this.record ?? {};
+    return this.record;
   }
 
   /** Returns the Lease that is in the way, if one is. `recordFor` is handed what an earlier holder left. */
@@ -65,7 +70,8 @@ export class Lock {
     for (let races = 0; races < 3; races++) {
       const seen = await this.leases.named(this.name);
       if (seen && seen.holder !== this.holder && !mayTake(seen)) return seen;
-      this.record = await recordFor(seen && workRecordOf(seen));
+      const record = await recordFor(seen && workRecordOf(seen));
+      Object.assign(this.record, record);
       if (this.owner.closed) break;
       this.lease = await this.put(seen, this.holder);
       if (this.lease) {
@@ -78,17 +84,18 @@ export class Lock {
 
   /** Is stored within a few seconds, or else with the next renewal. */
   note(fields: Partial<WorkRecord>, how?: "no hurry"): void {
-    if (!this.record) return;
     Object.assign(this.record, fields);
     if (how) return;
     this.changed = true;
     this.renewals.wake();
   }
 
-  /** Is stored when this returns. */
+  /** Is stored when this returns, unless the Lease is refused or slow. */
   async store(fields: Partial<WorkRecord>): Promise<void> {
     this.note(fields);
-    await this.renew(this.holder);
+    await within(this.owner.clock, STORE_MS, this.renew(this.holder)).catch((error: unknown) => {
+      if (!isRefusal(error)) throw error;
+    });
     if (this.lost) throw new Error("Another invocation has taken over");
   }
 
@@ -129,18 +136,15 @@ export class Lock {
 
   private async keepRenewing(): Promise<void> {
     const { clock } = this.owner;
-    for (let triedAt = clock.now(), failed = false; !this.renewals.closed && !this.lost; ) {
-      const dueAt = triedAt + (failed || this.changed ? SOON_MS : RENEW_MS);
+    for (let triedAt = clock.now(); !this.renewals.closed && !this.lost; ) {
+      const dueAt = triedAt + (this.failure || this.changed ? SOON_MS : RENEW_MS);
       if (clock.now() < dueAt) {
         await this.renewals.waitUntil(dueAt);
         continue;
       }
       const wasHeld = this.held;
       triedAt = clock.now();
-      failed = await this.renew(this.holder).then(
-        () => false,
-        () => true,
-      );
+      this.failure = await this.renew(this.holder).catch((error: unknown) => error);
       if (this.held !== wasHeld) this.owner.wake();
     }
   }

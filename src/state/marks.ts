@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { iso, MINUTE, SECOND } from "../base/clock.ts";
-import type { NodePatch, NodeView, Taint } from "../model/node.ts";
+import { isCordonedByUs, type NodePatch, type NodeView, type Taint } from "../model/node.ts";
 import { optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
 
 /** cluster-autoscaler leaves taints with this prefix out of the template that it copies from a node. */
@@ -10,7 +10,7 @@ const SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler";
 const AUTOSCALER_TAINTS = [SCALE_DOWN_TAINT, "DeletionCandidateOfClusterAutoscaler"];
 const PEOPLES_TOOLS = /^(kubectl(-cordon|-drain|-edit)?|k9s|lens|headlamp|mozilla)$/i;
 /** A Spot instance that still runs this long after its deadline was not interrupted after all. */
-const FALSE_ALARM_MS = 5 * MINUTE;
+export const FALSE_ALARM_MS = 5 * MINUTE;
 
 const schema = z.looseObject({
   v: z.number(),
@@ -57,6 +57,16 @@ export function marksOf(node: NodeView): Readonly<Marks> {
   return marks;
 }
 
+/** A drain that was refused every mark but the cordon. Corrupt marks, or more to undo, are for a person to judge. */
+export const hasBareCordon = (node: NodeView): boolean =>
+  isCordonedByUs(node) &&
+  !marksOf(node).leaving &&
+  node.excludeLabel !== "true" &&
+  (!node.marks || !!parseMarks(node.marks));
+
+/** Whether a drain has left something on the node. */
+export const isDrained = (node: NodeView): boolean => !!marksOf(node).leaving || hasBareCordon(node);
+
 /** When a Spot interruption will take the machine, unless that has proved a false alarm. */
 export function interruptionOf(node: NodeView, now: number): number | undefined {
   const at = Date.parse(marksOf(node).leaving?.interruptAt ?? "");
@@ -90,7 +100,7 @@ export const cordon =
     const marks = marksOf(node);
     const sameWait = marks.leaving?.since === leaving.since || marks.leaving?.interruptAt !== undefined;
     const kept = sameWait ? marks.leaving : { bootId: node.bootId };
-    const ours = node.cordoned ? marks.cordon : true;
+    const ours = !node.cordoned || hasBareCordon(node) || marks.cordon;
     return patchFor(
       node,
       { ...marks, leaving: { ...kept, ...leaving }, cordon: ours },
@@ -173,7 +183,8 @@ export const restore =
     const leftOver = ({ key, value }: Taint): boolean =>
       AUTOSCALER_TAINTS.includes(key) && !(Number(value) * SECOND > scaledDownBefore);
     const autoscalers = node.taints.some((taint) => taint.key === SCALE_DOWN_TAINT && leftOver(taint));
-    const uncordon = node.cordoned && (ours || autoscalers) && !PEOPLES_TOOLS.test(node.cordonedWith ?? "");
+    const uncordon =
+      node.cordoned && (ours || hasBareCordon(node) || autoscalers) && !PEOPLES_TOOLS.test(node.cordonedWith ?? "");
     const taints = node.taints.filter(
       (taint) => !leftOver(taint) && !(outOfService && taint.key === OUT_OF_SERVICE_TAINT),
     );

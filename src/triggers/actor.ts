@@ -2,14 +2,15 @@ import type { Group } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
 import type { NodeView } from "../model/node.ts";
+import { isRefusal } from "../model/refusal.ts";
 import { markForRefresh } from "../rollout/node-marks.ts";
-import { marksOf } from "../state/marks.ts";
+import { isDrained, marksOf } from "../state/marks.ts";
 import { taskFor } from "../transitions/tasks.ts";
 import { removeDeadNodes } from "../upkeep/dead-nodes.ts";
 import { removeStaleLeases } from "../upkeep/leases.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import { type Attempt, orFail, settleMarkedNodes } from "../upkeep/marked-nodes.ts";
-import { noteInterruption, noteRebalance } from "../upkeep/spot.ts";
+import { type Noted, noteInterruption, noteRebalance } from "../upkeep/spot.ts";
 import { type Surroundings, tendGroup } from "../upkeep/tend.ts";
 import type { Answer, Runtime } from "../worker/runtime.ts";
 import { type Assignment, work } from "../worker/worker.ts";
@@ -22,8 +23,8 @@ export interface Stored {
 /** A trigger can only look. What it finds it hands to this, which in a dry run changes nothing either. */
 export interface Actor {
   work(assignment: Assignment): Promise<Answer>;
-  /** Puts a Spot warning on the machine's node. False if it has none. */
-  noteInterruption(machine: Machine, group: Group, since: number): Promise<boolean>;
+  /** Puts a Spot warning on the machine's node. */
+  noteInterruption(machine: Machine, group: Group, since: number): Promise<Noted>;
   noteRebalance(node: NodeView, who: { instanceId: string; group: string }, time: number): Promise<Verdict>;
   markOutdated(group: Group): Promise<Verdict>;
   /** For a machine that has stopped or is gone. */
@@ -54,7 +55,9 @@ export const actorFor = (rt: Runtime): Actor => ({
   async settle(instanceId) {
     const nodes = await rt.cluster.nodes.marked(instanceId);
     if (nodes.length === 0) return undefined;
-    const lock = await rt.cluster.leases.named(instanceId);
+    const lock = await rt.cluster.leases.named(instanceId).catch((error: unknown) => {
+      if (!isRefusal(error)) throw error;
+    });
     const drained = nodes.filter((node) => marksOf(node).leaving);
     await settleMarkedNodes(rt, { nodes: drained, leases: lock ? [lock] : [], groups: [] }, orFail);
     const reason = "its Node is removed if EC2 says that the machine is gone";
@@ -64,6 +67,12 @@ export const actorFor = (rt: Runtime): Actor => ({
   tidy: (stored, notOurs, attempt) =>
     Promise.all([
       attempt("marked nodes", () => settleMarkedNodes(rt, stored, attempt)),
+      attempt("drained nodes without our label", () => {
+        // They may be newer than the groups, so Auto Scaling is asked about them afresh.
+        const known = new Set(stored.nodes.map(({ uid }) => uid));
+        const nodes = stored.allNodes.filter((node) => isDrained(node) && !known.has(node.uid));
+        return settleMarkedNodes(rt, { nodes, leases: stored.leases, groups: [] }, attempt);
+      }),
       removeDeadNodes(rt, stored.groups, stored.allNodes, attempt),
       notOurs && attempt("Leases", async () => removeStaleLeases(rt, { ...stored, notOurs: await notOurs })),
     ]),

@@ -17,7 +17,7 @@ import type { Actor } from "./actor.ts";
 /** Logs what would be done, and lets each instance go on. Not even a Lease is written. */
 export const dryRunFor = (rt: Observer): Actor => ({
   work: (assignment) => letGo(rt, assignment),
-  noteInterruption: async () => true,
+  noteInterruption: async () => "noted",
   noteRebalance: async (node) => ({ outcome: "ignored", reason: `dry run: would have new pods avoid ${node.name}` }),
   markOutdated: async () => ({ outcome: "ignored", reason: "dry run: would mark the outdated nodes" }),
   settle: async () => undefined,

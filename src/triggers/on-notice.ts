@@ -22,9 +22,10 @@ export async function onSpotWarning(rt: Observer, actor: Actor, event: SpotEvent
   if (typeof found === "string") return ignored(rt, found, instanceId);
   const { machine, group } = found;
   const since = Math.min(event.time, rt.clock.now());
-  if (!(await actor.noteInterruption(machine, group, since)))
-    return ignored(rt, "the instance has no node", instanceId);
-  return actor.work({ group, instanceId, eventTime: since, machine: Promise.resolve(machine) });
+  const noted = await actor.noteInterruption(machine, group, since);
+  if (noted === "no node") return ignored(rt, "the instance has no node", instanceId);
+  const alone = noted === "not written";
+  return actor.work({ group, instanceId, alone, eventTime: since, machine: Promise.resolve(machine) });
 }
 
 export async function onRebalance(rt: Observer, actor: Actor, event: SpotEvent): Promise<Answer> {

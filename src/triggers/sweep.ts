@@ -3,6 +3,7 @@ import { mapLimited } from "../base/collections.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Group } from "../model/group.ts";
 import { byInstance, type NodeView } from "../model/node.ts";
+import { isRefusal } from "../model/refusal.ts";
 import { marksOf } from "../state/marks.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import type { Attempt } from "../upkeep/marked-nodes.ts";
@@ -33,7 +34,7 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
   const attempt: Attempt = (what, job) => job().catch((error: unknown) => void onError(what, error));
 
   // The cluster is read before Auto Scaling, so a mark or Lease is never newer than the state that it is judged by.
-  const stored = await attempt("the cluster", () => readStored(rt));
+  const stored = await attempt("the cluster", () => readStored(rt, onError));
   const nodes = stored && attempt("the cluster's nodes", () => cluster.nodes.all());
   const listed = await cloud.groups.ofCluster(settings.clusterName).catch((error: unknown) => {
     rt.measure({ SweepErrors: 1 });
@@ -65,8 +66,17 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
   return { outcome: "swept", groups: groups.length, instances: await answers, unhealthy, errors };
 }
 
-async function readStored({ cluster, clock }: Observer): Promise<Stored> {
-  const read = await within(clock, CLUSTER_READ_MS, Promise.all([cluster.nodes.marked(), cluster.leases.all()]));
+async function readStored(
+  { cluster, clock }: Observer,
+  onError: (what: string, error: unknown) => void,
+): Promise<Stored> {
+  // Where our namespace is deleted, nobody holds a Lease, and the nodes still need looking after.
+  const leases = cluster.leases.all().catch((error: unknown) => {
+    if (!isRefusal(error)) throw error;
+    onError("the Leases", error);
+    return [];
+  });
+  const read = await within(clock, CLUSTER_READ_MS, Promise.all([cluster.nodes.marked(), leases]));
   if (!read) throw new Error(`no answer within ${CLUSTER_READ_MS / SECOND} s`);
   return { nodes: read[0], leases: read[1] };
 }

@@ -5,9 +5,18 @@ import type { Instance } from "../model/group.ts";
 import { stateOf } from "../model/instance-state.ts";
 import { isGone, isOn, type Machine } from "../model/machine.ts";
 import { isReady, type NodeView } from "../model/node.ts";
-import { isInterruption } from "../model/work.ts";
+import { isInterruption, SPOT_WARNING_MS } from "../model/work.ts";
 import { editNode } from "../state/edit-node.ts";
-import { declareOutOfService, interruptionOf, marksOf, restore, setAvoid, setProtected } from "../state/marks.ts";
+import {
+  declareOutOfService,
+  FALSE_ALARM_MS,
+  interruptionOf,
+  isDrained,
+  marksOf,
+  restore,
+  setAvoid,
+  setProtected,
+} from "../state/marks.ts";
 import type { Runtime } from "../worker/runtime.ts";
 
 /** Kubernetes acts on the out-of-service taint in a pass that runs every 20 s, once Ready has lapsed after 50 s. */
@@ -22,11 +31,13 @@ export interface MarkedNode {
   busy: boolean;
 }
 
+const drainOf = (node: NodeView): string => JSON.stringify(marksOf(node).leaving ?? node.cordonedAt ?? null);
+
 /** Settles a node that we drained: removes it once its machine is gone, and restores it if it is staying after all. */
 export async function settleDrained(rt: Runtime, { node, machine, instance, busy }: MarkedNode): Promise<void> {
   const { nodes } = rt.cluster;
   const { leaving } = marksOf(node);
-  if (!leaving) return;
+  if (!isDrained(node)) return;
   const log = rt.log.with({ instanceId: machine.id, group: instance?.group ?? machine.group ?? null, node: node.name });
   const pooled = instance && stateOf(instance).pooled;
 
@@ -35,7 +46,7 @@ export async function settleDrained(rt: Runtime, { node, machine, instance, busy
 
   // EC2 can be slow to know an instance, so "unknown" counts only once Auto Scaling has let go of it too.
   if (machine.state === "terminated" || (isGone(machine) && !instance)) {
-    const adopted = isReady(node) && node.bootId !== leaving.bootId;
+    const adopted = isReady(node) && node.bootId !== leaving?.bootId;
     if (node.attachedVolumes > 0 && !adopted) await freeVolumes(rt, log, node, true);
     if (await remove(rt, node)) log.info("Removed the Node: its machine is gone");
   } else if (machine.state === "stopped" && pooled === "stopped") {
@@ -43,13 +54,14 @@ export async function settleDrained(rt: Runtime, { node, machine, instance, busy
     if (onNode.some((pod) => pod.graceEndsAt && pod.claims.length > 0)) await freeVolumes(rt, log, node, false);
   } else if (isOn(machine) && !busy && staying) {
     if (interruptionOf(node, rt.clock.now()) !== undefined) return;
+    // A bare cordon does not say whether it is for a warning.
+    const warnedUntil = (node.cordonedAt ?? 0) + SPOT_WARNING_MS + FALSE_ALARM_MS;
+    if (!leaving && machine.spot && rt.clock.now() < warnedUntil) return;
     // What the autoscaler has put on since then is for a new scale-down.
-    const undo = restore(isInterruption(leaving.work) ? 0 : Date.parse(leaving.since) + MINUTE);
+    const undo = restore(!leaving || isInterruption(leaving.work) ? 0 : Date.parse(leaving.since) + MINUTE);
     // Marks that have changed since they were read belong to a drain that began after Auto Scaling was asked.
-    const restored = await editNode(nodes, node, (seen) =>
-      JSON.stringify(marksOf(seen).leaving) === JSON.stringify(leaving) ? undo(seen) : undefined,
-    );
-    if (restored && !marksOf(restored).leaving) reportRestored({ ...rt, log }, node, restored);
+    const restored = await editNode(nodes, node, (seen) => (drainOf(seen) === drainOf(node) ? undo(seen) : undefined));
+    if (restored && !isDrained(restored)) reportRestored({ ...rt, log }, node, restored);
   }
 }
 

@@ -2,7 +2,7 @@ import { mapLimited } from "../base/collections.ts";
 import type { Group } from "../model/group.ts";
 import { isHeld, type LeaseView } from "../model/lease.ts";
 import type { NodeView } from "../model/node.ts";
-import { marksOf } from "../state/marks.ts";
+import { isDrained, marksOf } from "../state/marks.ts";
 import type { Runtime } from "../worker/runtime.ts";
 import { settleDrained, unmarkStray } from "./departed.ts";
 
@@ -25,7 +25,7 @@ export async function settleMarkedNodes(
     groups.flatMap((group) => group.instances.map((each) => [each.id, { ...each, group: group.name }] as const)),
   );
   const strays = marked.filter(({ id }) => !members.has(id));
-  const drained = marked.filter(({ marks }) => marks.leaving);
+  const drained = marked.filter(({ node }) => isDrained(node));
   const [elsewhere, machines] = await Promise.all([
     rt.cloud.groups.members(strays.map(({ id }) => id)),
     rt.cloud.machines.many(drained.map(({ id }) => id)),

@@ -3,7 +3,7 @@ import type { Scope } from "../base/scope.ts";
 import type { Cluster, Live } from "../model/cluster.ts";
 import type { Machine } from "../model/machine.ts";
 import { byInstance, isSilent, type NodeView } from "../model/node.ts";
-import { editNode } from "../state/edit-node.ts";
+import { editNode, type OnRefusal } from "../state/edit-node.ts";
 import type { Edit } from "../state/marks.ts";
 import { nodeByUsualName } from "./find-node.ts";
 import type { Reader } from "./runtime.ts";
@@ -78,13 +78,19 @@ export class NodeTracker {
   }
 
   /** Returns the node as it is afterwards; throws if it has gone. */
-  async edit(nodes: Cluster["nodes"], node: NodeView, edit: Edit, beforeWrite: () => Promise<void>): Promise<NodeView> {
+  async edit(
+    nodes: Cluster["nodes"],
+    node: NodeView,
+    edit: Edit,
+    beforeWrite: () => Promise<void>,
+    onRefusal?: OnRefusal,
+  ): Promise<NodeView> {
     const supersedes = new Set([node.version, ...(this.written?.supersedes ?? [])]);
     const noting: Edit = (seen) => {
       supersedes.add(seen.version);
       return edit(seen);
     };
-    const edited = await editNode(nodes, node, noting, beforeWrite);
+    const edited = await editNode(nodes, node, noting, beforeWrite, onRefusal);
     if (!edited) throw new Error(`Node ${node.name} has just been deleted`);
     if (edited !== node) this.written = { node: edited, supersedes };
     this.latest = edited;

@@ -1,17 +1,15 @@
-import { backoff, iso, SECOND, within } from "../base/clock.ts";
+import { backoff, SECOND, within } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { describeBlockers } from "../model/blocker.ts";
 import type { Group } from "../model/group.ts";
-import { isHeld, type LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
-import { isCrowd, waitingIn } from "../policy/crowd.ts";
-import { isAvailable, isOverdue, Lock } from "../state/lock.ts";
-import { type WorkRecord, workRecordOf } from "../state/work-record.ts";
+import { isOverdue, Lock } from "../state/lock.ts";
 import type { Action } from "./action.ts";
 import { BlockerReport } from "./blocker-report.ts";
-import { reportCompletion } from "./completion-report.ts";
+import { reportCompletion, reportLostToSpot } from "./completion-report.ts";
 import { type Complete, hasFailed, type Job, type Next, type Task, type Wait, wait } from "./job.ts";
+import { LockTaker } from "./lock-taker.ts";
 import { NodeTracker } from "./node-tracker.ts";
 import type { Answer, Runtime } from "./runtime.ts";
 import { WaitTimes } from "./wait-times.ts";
@@ -25,6 +23,8 @@ export interface Assignment {
   origin?: string;
   /** An EC2 read that is already under way. */
   machine?: Promise<Machine | undefined>;
+  /** A Spot warning is not on the node, so whoever holds the lock cannot know of it, and is not waited for. */
+  alone?: boolean;
   cordonDone?(): void;
 }
 
@@ -65,6 +65,7 @@ function jobFor(rt: Runtime, { group, instanceId, action, eventTime, origin, cor
 class Worker {
   private lookingAhead: Promise<void> | undefined;
   private readonly report: BlockerReport;
+  private readonly taker: LockTaker;
 
   constructor(
     private readonly job: Job,
@@ -72,6 +73,7 @@ class Worker {
     private readonly assignment: Assignment,
   ) {
     this.report = new BlockerReport(job);
+    this.taker = new LockTaker(job);
   }
 
   async run(): Promise<Answer> {
@@ -95,7 +97,8 @@ class Worker {
     if (ending.outcome !== "completed") log.info(`Stopped (${ending.outcome}): ${ending.reason}`);
     // Whatever fails here, the sweep mends.
     if (ending.outcome === "handed-over") await Promise.allSettled([lock.handOver(), action?.beat()]);
-    else if (lock.acquired && !lock.lost) await Promise.allSettled([lock.remove(), this.task.tidy?.()]);
+    else if ((lock.acquired || this.taker.doingWithout) && !lock.lost)
+      await Promise.allSettled([lock.remove(), this.task.tidy?.()]);
     return { ...ending, instanceId, group: group.name, node: tracker.latest?.name };
   }
 
@@ -111,7 +114,7 @@ class Worker {
       if (lock.lost) return { outcome: "busy", reason: "another invocation has taken over" };
       let next: Next;
       try {
-        const stepped = await this.step();
+        const stepped = await this.step(failures > 0);
         if ("outcome" in stepped) return stepped;
         next = stepped;
       } catch (error) {
@@ -133,13 +136,16 @@ class Worker {
       failures = failed ? failures + 1 : 0;
       const reportAt = await this.report.waiting(next);
       const now = clock.now();
-      if (failed && now - (lock.renewedAt ?? startedAt) > STAY_WITHOUT_CLUSTER_MS) {
+      const leavesAt = this.leavesAt(startedAt, failed);
+      if (now >= leavesAt) {
         return { outcome: "handed-over", reason: `the sweep carries on: ${describeBlockers(next.blockers)}` };
       }
       const deadline = isLast ? Number.POSITIVE_INFINITY : times.deadline;
       const pause = failed ? backoff(failures, SECOND / 4, 5 * SECOND) : next.calmMs;
       if (pause) await this.pause(Math.min(deadline, now + pause));
-      if (!failed) await scope.waitUntil(Math.min(next.wakeAt ?? endsAt, reportAt, times.deadline, endsAt));
+      const lockAt = this.taker.retryAt > now ? this.taker.retryAt : endsAt;
+      const wakeAt = Math.min(next.wakeAt ?? endsAt, reportAt, lockAt, leavesAt, times.deadline, endsAt);
+      if (!failed) await scope.waitUntil(wakeAt);
     }
     return undefined;
   }
@@ -151,50 +157,41 @@ class Worker {
     pause.close();
   }
 
-  private async step(): Promise<Next | Ending> {
+  private async step(afterFailure: boolean): Promise<Next | Ending> {
     const { clock, lock, work, times } = this.job;
     const decided = await this.task.shortcut?.();
     if (decided) return decided;
-    if (!lock.acquired) {
+    if (!lock.acquired && !this.taker.doingWithout) {
       await this.job.confirm();
       this.lookingAhead ??= this.task.lookAhead?.().catch(() => {});
-      const holder = await lock.acquire(
-        (lease) => this.mayTake(lease),
-        (earlier) => this.recordFor(earlier),
-      );
-      if (holder) {
-        this.job.cordonDone();
-        // A Spot instance has no time to wait for a sweep, should the holder die.
-        const standBy = (isInterruption(work) || isOverdue(holder, clock.now())) && clock.now() < times.deadline;
-        const next = wait({ kind: "other-invocation" }, clock.now() + 2 * SECOND);
-        return standBy ? next : { outcome: "busy", reason: describeBlockers(next.blockers) };
-      }
     }
-    if (!lock.held) throw new Error("The cluster does not answer: the instance's Lease cannot be renewed");
+    // Once the cluster is back, all who waited for it ask for the lock before they go on.
+    const holder = this.assignment.alone ? undefined : await this.taker.take(afterFailure ? "afresh" : undefined);
+    if (holder) {
+      this.job.cordonDone();
+      // A Spot instance has no time to wait for a sweep, should the holder die.
+      const standBy = (isInterruption(work) || isOverdue(holder, clock.now())) && clock.now() < times.deadline;
+      const next = wait({ kind: "other-invocation" }, clock.now() + 2 * SECOND);
+      return standBy ? next : { outcome: "busy", reason: describeBlockers(next.blockers) };
+    }
     await this.lookingAhead;
     return this.task.step();
   }
 
-  private mayTake(lease: LeaseView): boolean {
-    const { clock, endsAt, work } = this.job;
-    if (workRecordOf(lease)?.work === work) return isAvailable(lease, clock.now(), endsAt);
-    // Our action is proved open, so a holder with other work is at a wait that is over, or at a Spot drain that we join.
-    // A Spot drain has no action, and could not keep the holder's hook alive or end it.
-    return !isInterruption(work) || !isHeld(lease, clock.now());
-  }
-
-  private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
-    const { endsAt, group, work, times } = this.job;
-    const resumed = earlier && (await times.resume(earlier)) ? earlier : { v: 1 };
-    const waiting = isCrowd(group) ? waitingIn(group).length : undefined;
-    return { ...resumed, group: group.name, work, waiting, ...times.stored, holderUntil: iso(endsAt) };
+  /** Every sweep joins work that has no lock, so each makes way for the next. None could know of a Spot warning. */
+  private leavesAt(startedAt: number, failed: boolean): number {
+    const { lock, work } = this.job;
+    const unlocked = this.taker.doingWithout && this.assignment.eventTime === undefined;
+    if (isInterruption(work) || !(failed || unlocked)) return Number.POSITIVE_INFINITY;
+    return (lock.renewedAt ?? startedAt) + STAY_WITHOUT_CLUSTER_MS;
   }
 
   private async complete(verdict: Complete): Promise<Ending> {
     const { action } = this.assignment;
     const { reason, result } = verdict;
     if (this.job.scope.closed) throw new Error("This invocation is out of time");
-    if (!action) return { outcome: "drained", reason };
+    if (!action && verdict.unsignalled) reportLostToSpot(this.job, verdict);
+    if (!action) return { outcome: verdict.unsignalled ? "failed" : "drained", reason };
     if (!(await action.complete(result))) return { outcome: "ended", reason: "the lifecycle action had ended already" };
     reportCompletion(this.job, verdict);
     return { outcome: "completed", result, reason };

@@ -1,0 +1,81 @@
+import { iso, SECOND, within } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
+import { isRefusal } from "../model/refusal.ts";
+import { isInterruption } from "../model/work.ts";
+import { isCrowd, waitingIn } from "../policy/crowd.ts";
+import { isAvailable } from "../state/lock.ts";
+import { type WorkRecord, workRecordOf } from "../state/work-record.ts";
+import type { Needs } from "./job.ts";
+
+/** A failure that passes within this is waited out. */
+const PATIENCE_MS = 8 * SECOND;
+const SPOT_PATIENCE_MS = 2 * SECOND;
+const RETRY_MS = 15 * SECOND;
+
+/** Gets the instance's lock, or lets the work go on without it and keeps trying meanwhile. */
+export class LockTaker {
+  /** When to call `take` again, so that it can try once more. */
+  retryAt = 0;
+  doingWithout = false;
+  private missingSince: number | undefined;
+  private attempt: Promise<void> | undefined;
+  private inTheWay: LeaseView | undefined;
+  private failure: unknown;
+
+  constructor(private readonly job: Needs<"lock" | "times" | "endsAt">) {}
+
+  /** Returns the Lease that is in the way, if one is. Throws while a failure may yet pass. */
+  async take(how?: "afresh"): Promise<LeaseView | undefined> {
+    const { clock, lock, log, work } = this.job;
+    this.missingSince ??= clock.now();
+    const patientUntil = this.missingSince + (isInterruption(work) ? SPOT_PATIENCE_MS : PATIENCE_MS);
+    if (!lock.acquired && !this.attempt && !this.inTheWay && (how || clock.now() >= this.retryAt)) {
+      this.attempt = this.tryOnce();
+      await within(clock, this.doingWithout ? SECOND : Math.max(SECOND, patientUntil - clock.now()), this.attempt);
+    }
+    const { inTheWay } = this;
+    if (inTheWay || lock.held) {
+      this.inTheWay = this.missingSince = this.failure = undefined;
+      this.doingWithout = false;
+      return inTheWay;
+    }
+    if (this.doingWithout) return undefined;
+
+    const failure = this.failure ?? lock.failure ?? new Error("The instance's Lease gets no answer");
+    if (!isRefusal(failure) && clock.now() < patientUntil) throw failure;
+    this.doingWithout = true;
+    log.warn(`Going on without the lock, so other invocations may double this work: ${messageOf(failure)}`);
+    return undefined;
+  }
+
+  private async tryOnce(): Promise<void> {
+    const { clock, lock, scope } = this.job;
+    try {
+      this.inTheWay = await lock.acquire(
+        (lease) => this.mayTake(lease),
+        (earlier) => this.recordFor(earlier),
+      );
+      if (this.doingWithout) scope.wake();
+    } catch (error) {
+      this.failure = error;
+      this.retryAt = clock.now() + RETRY_MS;
+    }
+    this.attempt = undefined;
+  }
+
+  private mayTake(lease: LeaseView): boolean {
+    const { clock, endsAt, work } = this.job;
+    if (workRecordOf(lease)?.work === work) return isAvailable(lease, clock.now(), endsAt);
+    // Our action is proved open, so a holder with other work is at a wait that is over, or at a Spot drain that we join.
+    // A Spot drain has no action, and could not keep the holder's hook alive or end it.
+    return !isInterruption(work) || !isHeld(lease, clock.now());
+  }
+
+  private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
+    const { endsAt, group, work, times } = this.job;
+    const resumed = earlier && (await times.resume(earlier)) ? earlier : { v: 1 };
+    const waiting = isCrowd(group) ? waitingIn(group).length : undefined;
+    return { ...resumed, group: group.name, work, waiting, ...times.stored, holderUntil: iso(endsAt) };
+  }
+}
