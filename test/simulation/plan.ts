@@ -1,6 +1,7 @@
 import type { GroupSpec, Quirks } from "../sandbox/aws/types.ts";
 import type { HAPPENINGS } from "./happenings.ts";
 import type { MEDDLING } from "./meddling.ts";
+import type { OBSTACLES } from "./obstacles.ts";
 import type { Workload } from "./workloads.ts";
 
 export const CLUSTER = "sim";
@@ -39,6 +40,8 @@ export interface Plan {
   /** Things that people and machines do to an instance while one of our hooks holds it. */
   meddling?: { chance: number; kinds: (keyof typeof MEDDLING)[]; afterMs?: number };
   faults?: FaultRates;
+  /** By default it stands from the start, and for good. */
+  obstacle?: { what: keyof typeof OBSTACLES; from?: number; until?: number };
   /** From then on nothing goes wrong any more. Default: the end of the story. */
   calmAfter?: number;
   /** Which outside calls, counted over all invocations, end their invocation. */

@@ -3,6 +3,7 @@ import type { ApiRequest, Transport } from "../../src/kubernetes/transport.ts";
 import { AwsError, connectionReset } from "../sandbox/aws/errors.ts";
 import { expired, Refusal } from "../sandbox/memory/status.ts";
 import type { Invocation } from "./lambda.ts";
+import { admitAwsCall, obstacleTo } from "./obstacles.ts";
 import { DRAINER } from "./world.ts";
 
 export const DRAINER_KEY = "AKIADRAINER000000000";
@@ -55,6 +56,7 @@ export class Wire implements Transport {
     if (fault) lambda.troubleAt[action.slice(0, action.indexOf(":"))] = world.clock.now();
     return this.exchange(name, fault, AWS_TIMEOUT_MS, () => {
       if (AWS_ERRORS[fault]) throw AWS_ERRORS[fault]();
+      admitAwsCall(action, world);
       lambda.onAwsCall?.(action, input);
       const output = lambda.gateway.perform(action, input, DRAINER_KEY);
       if (fault === "500 after the write") throw AWS_ERRORS[500]();
@@ -65,14 +67,17 @@ export class Wire implements Transport {
   request = (request: ApiRequest) => {
     const { world, lambda } = this.invocation;
     const fault = this.clusterFault();
+    const { refusal, hangsMs } = obstacleTo(request, world) ?? {};
     lambda.requests++;
-    return this.exchange(world.note && describeRequest(request), fault, request.timeoutMs, () => {
+    const serve = () => {
       if (fault === "refused") throw new Error("connect ECONNREFUSED");
       if (CLUSTER_ANSWERS[fault]) return CLUSTER_ANSWERS[fault];
+      if (refusal) return refusal;
       const response = world.cluster.serve(request, DRAINER);
       lambda.onAnswer?.(request, response, this);
       return fault === "504 after the write" ? GATEWAY_TIMEOUT : response;
-    });
+    };
+    return this.exchange(world.note && describeRequest(request), fault, request.timeoutMs, serve, hangsMs);
   };
 
   watch = (request: ApiRequest, onEvent) => {
@@ -109,6 +114,8 @@ export class Wire implements Transport {
     this.exchange(name, refusal, request.timeoutMs, () => {
       if (refusal === "refused") throw new Error("connect ECONNREFUSED");
       if (CLUSTER_ANSWERS[refusal] || over || invocation.over) return CLUSTER_ANSWERS[refusal];
+      const obstacle = obstacleTo(request, world);
+      if (obstacle) return obstacle.refusal;
       stream = world.cluster.watch(request, (event) => later(() => onEvent(event)), DRAINER);
       if (stream.refusal) lambda.onAnswer?.(request, stream.refusal, this);
       stream.ended.then(
@@ -135,8 +142,8 @@ export class Wire implements Transport {
     return fault;
   }
 
-  /** A request that has left takes effect even if its sender has died since. */
-  private exchange(name: string | undefined, fault: string | undefined, timeoutMs: number, serve) {
+  /** A request that has left takes effect even if its sender has died since, unless it still hangs in admission. */
+  private exchange(name: string | undefined, fault: string | undefined, timeoutMs: number, serve, hangsMs = 0) {
     const { invocation } = this;
     const { world, lambda, clock } = invocation;
     const crash = invocation.over ? "before" : lambda.countCall();
@@ -165,7 +172,9 @@ export class Wire implements Transport {
       };
       world.clock.after(
         lambda.chance.between(2, fault === "slow" ? Math.min(timeoutMs, 10 * SECOND) - 10 : 25),
-        arrive,
+        hangsMs
+          ? () => clock.after(Math.min(hangsMs, timeoutMs), hangsMs < timeoutMs ? arrive : () => reject(timedOut()))
+          : arrive,
       );
     });
   }

@@ -6,7 +6,7 @@ import { apply } from "../../sandbox/manifests.ts";
 import { until } from "../../sandbox/until.ts";
 import type { World } from "./world.ts";
 
-async function listen(world: World, server): Promise<number> {
+export async function listen(world: World, server): Promise<number> {
   await once(server.listen(0, "127.0.0.1"), "listening");
   world.onClose(() => server.close().closeAllConnections());
   return server.address().port;

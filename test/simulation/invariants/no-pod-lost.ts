@@ -2,6 +2,7 @@ import { MINUTE, SECOND } from "../../../src/base/clock.ts";
 import type { LifecycleAction } from "../../sandbox/aws/model.ts";
 import type { PodRun } from "../../sandbox/kubelet.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
+import { wasLost } from "../obstacles.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { DRAINER } from "../world.ts";
 import { isDaemonOrMirror, mayHaveReturned } from "./pods.ts";
@@ -39,6 +40,7 @@ export function noPodIsLost(truth: Truth) {
       (pod.metadata.deletionTimestamp || truth.troubleSince(truth.now - MINUTE, "cluster"))
     )
       return true;
+    if (forces && isUp(truth, action) && wasLost(world, "signals", truth.now - MINUTE)) return true;
     const boundAt = truth.boundAt.get(run.uid);
     if (mayHaveReturned(truth, pod, Math.min(action.startedAt, truth.spotWarnedAt.get(id) ?? Infinity))) return true;
     // It came after the last look, through a cordon that someone had lifted, while the answer was held up.

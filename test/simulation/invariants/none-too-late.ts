@@ -2,6 +2,7 @@ import { MINUTE, SECOND } from "../../../src/base/clock.ts";
 import type { LifecycleAction } from "../../sandbox/aws/model.ts";
 import { budgetsOf, isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
+import { wasLost } from "../obstacles.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { type Delay, followDelays } from "./delays.ts";
 import { couldBeEvicted, isDaemonOrMirror, isLeaving, mayHaveReturned, podsToMove, realTimesOf } from "./pods.ts";
@@ -83,7 +84,7 @@ export function noPodLeavesLate(truth: Truth, timetable: Timetable) {
       (time) => time >= warnedAt && (time < warnedAt + 2 * SECOND || time > warnedAt + MINUTE / 3),
     );
     if (isDaemonOrMirror(pod) || mayHaveReturned(truth, pod, warnedAt) || lethalCrash) return;
-    if (!truth.isDisturbed(id, warnedAt))
+    if (!truth.isDisturbed(id, warnedAt) && !wasLost(world, "signals", warnedAt))
       truth.violated(INVARIANT, `Spot took ${id} before pod ${name} got its signal`);
   });
 }

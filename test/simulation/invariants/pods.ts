@@ -4,6 +4,7 @@ import { evict } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { hasEnded } from "../../sandbox/memory/registry.ts";
 import { Refusal } from "../../sandbox/memory/status.ts";
+import { wasLost } from "../obstacles.ts";
 import { SAFE_TO_EVICT } from "../workloads.ts";
 import type { Truth } from "./truth.ts";
 
@@ -22,7 +23,7 @@ export const goesAfterOthers = (pod) => toleratesCordon(pod) || pod.spec.priorit
 
 /** A pod that tolerates the cordon and came after the drain began would be chased for ever. */
 export const mayHaveReturned = (truth: Truth, pod, drainBegan: number) =>
-  toleratesCordon(pod) && truth.boundAt.get(pod.metadata.uid) >= drainBegan;
+  (toleratesCordon(pod) || wasLost(truth.world, "cordon", drainBegan)) && truth.boundAt.get(pod.metadata.uid) >= drainBegan;
 
 export const instanceUnder = ({ world }: Truth, { spec }): string | undefined =>
   world.kubelets.of(spec.nodeName)?.options.instanceId;
