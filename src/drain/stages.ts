@@ -1,4 +1,5 @@
 import type { Stage } from "./stage.ts";
+import { arrivals } from "./stages/arrivals.ts";
 import { lastReplica } from "./stages/last-replica.ts";
 import { loadBalancers } from "./stages/load-balancers.ts";
 import { movedWorkloads } from "./stages/moved-workloads.ts";
@@ -11,6 +12,7 @@ export const STAGES: readonly Stage[] = [
   siblings,
   newNodes,
   turn,
+  arrivals,
   loadBalancers,
   replaceFirst,
   lastReplica,

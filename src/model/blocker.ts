@@ -82,6 +82,7 @@ const KINDS = {
   refusal: kind(({ detail }: Detail) => `cannot be evicted: ${detail}`, { pod: "blocked" }),
   "no-answer": kind(({ detail }: Detail) => `cannot be evicted: ${detail}`, { pod: "kept" }),
   work: kind(({ detail }: Detail) => detail, { pod: "kept" }),
+  arrival: kind(() => "stays until it must go, as it has landed on a node that cannot be cordoned", { pod: "kept" }),
   tier: kind(() => "goes after the other pods", { pod: "kept" }),
   "replace-first": kind(({ subject }: Named) => `stays until Deployment ${subject} has its replacement Ready`, {
     pod: "kept",

@@ -24,9 +24,10 @@ function listen({ lambda }) {
 
 const survivable = Object.entries(OBSTACLES).filter(([, { costs }]) => !costs?.includes("signals"));
 
-describe.each(survivable)("while %s", (what, { costs, hangsMs = 0 }) => {
+describe.each(survivable)("while %s", (what, { costs, refusal, hangsMs = 0 }) => {
   const parts = { workloads: [web], obstacle: { what } };
-  const slowerBy = 3 * hangsMs + (costs?.includes("cordon") ? 5 * MINUTE : 0);
+  // A webhook that is down may come back, so a turn is waited for. Pods that land again stay until they must go.
+  const slowerBy = 3 * hangsMs + (refusal?.status === 500 ? 5 * MINUTE : 0);
 
   it.each([
     ["its event", {}],
@@ -74,6 +75,13 @@ describe("without its Lease", () => {
 });
 
 describe("where no mark but the cordon is allowed", () => {
+  it("a volume is still waited for", async () => {
+    const workloads = [{ kind: "StatefulSet", replicas: 2, detachMs: 20 * SECOND }];
+    const story = await startStory({ obstacle: MARKS_FROZEN, workloads });
+    await story.finish();
+    expect(lasted(story.drains()[0])).toBeGreaterThan(20 * SECOND);
+  });
+
   it("a Spot warning still cuts short a drain that is under way", async () => {
     const story = await startStory({ obstacle: MARKS_FROZEN, groups: spotGroup, workloads: [stuck] });
     await story.pass(30 * SECOND);
@@ -91,6 +99,18 @@ describe("where no mark but the cordon is allowed", () => {
     expect(story.world.nodeOf(spot).spec.unschedulable).toBe(true);
     await story.pass(6 * MINUTE);
     expect(story.world.nodeOf(spot).spec.unschedulable).toBeUndefined();
+  });
+});
+
+describe("where the cordon is refused", () => {
+  it("pods that land on the node again are not evicted over and over", async () => {
+    const story = await startStory({ obstacle: { what: "Nodes are frozen" }, workloads: [{ ...web, replicas: 8 }] });
+    await story.pass(10 * SECOND);
+    const runs = () => story.runsOn(story.drains()[0].instanceId).map(({ end }) => end);
+    const early = runs();
+    expect(new Set(early)).toEqual(new Set(["stopped", undefined]));
+    await story.pass(2 * MINUTE);
+    expect(runs()).toEqual(early);
   });
 });
 

@@ -92,8 +92,9 @@ class Volumes implements StageRun {
   async afterEmpty({ node, terms, orphaned, wakeAt }: Pass, staying: readonly PodView[]): Promise<Blocker[]> {
     const { cluster, scope, clock } = this.job;
     const { used } = this;
+    const { begun, volumes } = marksOf(node).leaving ?? {};
     // A dead kubelet unmounts nothing; the sweep frees its volumes later.
-    if (!marksOf(node).leaving?.volumes || terms.kubeletDead || orphaned) return [];
+    if ((begun && !volumes) || terms.kubeletDead || orphaned) return [];
     this.attachments ??= cluster.volumes.followAttachments(scope);
     const counted = (await this.attachments.read()).filter(({ node: on, volume = "", detachingSince = 0 }) => {
       if (on !== node.name) return false;

@@ -23,7 +23,8 @@ export const goesAfterOthers = (pod) => toleratesCordon(pod) || pod.spec.priorit
 
 /** A pod that tolerates the cordon and came after the drain began would be chased for ever. */
 export const mayHaveReturned = (truth: Truth, pod, drainBegan: number) =>
-  (toleratesCordon(pod) || wasLost(truth.world, "cordon", drainBegan)) && truth.boundAt.get(pod.metadata.uid) >= drainBegan;
+  (toleratesCordon(pod) || wasLost(truth.world, "cordon", drainBegan)) &&
+  truth.boundAt.get(pod.metadata.uid) >= drainBegan;
 
 export const instanceUnder = ({ world }: Truth, { spec }): string | undefined =>
   world.kubelets.of(spec.nodeName)?.options.instanceId;
