@@ -8,6 +8,7 @@ import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { shell } from "../shell.ts";
 import { findingsOf } from "./findings.ts";
+import { checkLostMarks, hasLostMarks } from "./lost-marks.ts";
 
 // What a roll-out by another tool leaves when it fails.
 
@@ -43,9 +44,10 @@ export function checkSuspended({ name, suspendedProcesses }: Group): Finding[] {
 
 export function checkCordons(group: Group, nodes: Map<string, NodeView>): Finding[] {
   const { warning } = findingsOf("cordoned-nodes", group.name);
-  const cordoned = group.instances
+  const inService = group.instances
     .flatMap((each) => (isInService(each) && nodes.get(each.id)) || [])
-    .filter((node) => node.cordoned && !marksOf(node).leaving?.interruptAt);
+    .filter((node) => !marksOf(node).leaving?.interruptAt);
+  const cordoned = inService.filter((node) => node.cordoned && !hasLostMarks(node));
   const namesOf = (ours: boolean) => cordoned.filter((node) => !!marksOf(node).cordon === ours).map(({ name }) => name);
   const [ours, others] = [namesOf(true), namesOf(false)];
   const findings = [
@@ -57,5 +59,5 @@ export function checkCordons(group: Group, nodes: Map<string, NodeView>): Findin
         "The next sweep undoes this. If it does not, read the function's log.",
       ),
   ];
-  return findings.filter((finding) => finding !== false);
+  return [...findings.filter((finding) => finding !== false), ...checkLostMarks(group.name, inService)];
 }
