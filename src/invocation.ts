@@ -50,7 +50,7 @@ const ACCEPTS = [
   '{"action":"check"}, {"action":"status"} and {"action":"plan"} with "instanceId", "node", "group", or the lists "instanceIds" and "nodes", which change nothing',
   '{"action":"sweep"}',
   "Auto Scaling lifecycle actions, from EventBridge, SNS or SQS",
-  "instance refresh events, Spot interruption warnings, rebalance recommendations and AWS Health scheduled changes",
+  "instance refresh events, Spot and Capacity Reservation interruption warnings, rebalance recommendations and AWS Health scheduled changes",
 ];
 const MAX_RESERVE_MS = 20 * SECOND;
 

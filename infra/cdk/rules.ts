@@ -22,7 +22,11 @@ const patterns: Record<string, EventPattern> = {
   },
   Spot: {
     source: ["aws.ec2"],
-    detailType: ["EC2 Spot Instance Interruption Warning", "EC2 Instance Rebalance Recommendation"],
+    detailType: [
+      "EC2 Spot Instance Interruption Warning",
+      "EC2 Instance Rebalance Recommendation",
+      "EC2 Capacity Reservation Instance Interruption Warning",
+    ],
   },
   Health: {
     source: ["aws.health"],

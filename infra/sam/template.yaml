@@ -429,7 +429,10 @@ Resources:
           Properties:
             Pattern:
               source: [aws.ec2]
-              detail-type: [EC2 Spot Instance Interruption Warning, EC2 Instance Rebalance Recommendation]
+              detail-type:
+                - EC2 Spot Instance Interruption Warning
+                - EC2 Instance Rebalance Recommendation
+                - EC2 Capacity Reservation Instance Interruption Warning
         Health:
           Type: EventBridgeRule
           Properties:

@@ -20,7 +20,7 @@ locals {
     spot = {
       pattern = jsonencode({
         source      = ["aws.ec2"]
-        detail-type = ["EC2 Spot Instance Interruption Warning", "EC2 Instance Rebalance Recommendation"]
+        detail-type = ["EC2 Spot Instance Interruption Warning", "EC2 Instance Rebalance Recommendation", "EC2 Capacity Reservation Instance Interruption Warning"]
       })
     }
     health = {

@@ -21,6 +21,7 @@ const toMachine = (raw: Instance): Machine => ({
   privateDnsName: raw.PrivateDnsName || undefined,
   vpcId: raw.VpcId,
   spot: raw.InstanceLifecycle === "spot",
+  reclaimable: raw.InstanceLifecycle === "interruptible-capacity-reservation",
   group: tagsOf(raw.Tags).get("aws:autoscaling:groupName"),
   tags: tagsOf(raw.Tags),
 });

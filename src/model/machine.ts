@@ -10,6 +10,8 @@ export interface Machine {
   privateDnsName?: string;
   vpcId?: string;
   spot: boolean;
+  /** It runs in a Capacity Reservation that its owner may reclaim, with a warning like Spot's. */
+  reclaimable?: boolean;
   group?: string;
   tags?: Map<string, string>;
 }

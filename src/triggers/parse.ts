@@ -19,6 +19,8 @@ export interface SpotEvent {
   kind: "spot-warning" | "rebalance";
   instanceId: string;
   time: number;
+  /** The warning is that of an interruptible Capacity Reservation. */
+  reservation?: boolean;
 }
 
 export interface HealthEvent {
@@ -148,6 +150,10 @@ function fromEventBridge(type: string, event: unknown): Request {
       instanceId: parsed.detail["instance-id"],
       time: parsed.time,
     };
+  }
+  if (type === "EC2 Capacity Reservation Instance Interruption Warning") {
+    const { detail, time } = read(spotEvent, event);
+    return { kind: "spot-warning", instanceId: detail["instance-id"], time, reservation: true };
   }
   if (type === "AWS Health Event") {
     const { resources, detail } = read(healthEvent, event);

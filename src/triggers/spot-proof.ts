@@ -24,7 +24,8 @@ export async function proveNotice(
   if (age >= freshMs || age < -MINUTE) return `the notice is dated ${iso(event.time)}, so it is not about now`;
   const machine = await rt.cloud.machines.one(event.instanceId);
   if (!isOn(machine)) return `EC2 says that the instance is ${machine.state}`;
-  if (!machine.spot) return "EC2 says that it is not a Spot instance";
+  if (event.reservation && !machine.reclaimable) return "EC2 says that it is in no interruptible Capacity Reservation";
+  if (!event.reservation && !machine.spot) return "EC2 says that it is not a Spot instance";
   const group = await groupOf(rt, machine);
   return typeof group === "string" ? group : { machine, group };
 }

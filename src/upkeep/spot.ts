@@ -44,7 +44,7 @@ export async function noteInterruption(rt: Runtime, machine: Machine, group: Gro
         WRITE_MS,
         editNode(rt.cluster.nodes, node, interrupt(since, deadline)),
       ).catch(() => undefined);
-      const note = `Spot interruption: the machine goes at ${iso(deadline)}`;
+      const note = `${machine.spot ? "Spot" : "Capacity Reservation"} interruption: the machine goes at ${iso(deadline)}`;
       rt.log.warn(note, { instanceId: machine.id, group: group.name, node: node.name });
       rt.postEvent(node, { type: "Warning", reason: "SpotInterruption", note });
       return written && marksOf(written).leaving?.interruptAt ? "noted" : "not written";

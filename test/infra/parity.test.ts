@@ -208,6 +208,7 @@ describe.skipIf(!tools)("SAM, CDK and Terraform", () => {
         ...refresh.map((step) => `aws.autoscaling EC2 Auto Scaling Instance Refresh ${step}`),
         "aws.ec2 EC2 Spot Instance Interruption Warning",
         "aws.ec2 EC2 Instance Rebalance Recommendation",
+        "aws.ec2 EC2 Capacity Reservation Instance Interruption Warning",
         "aws.health AWS Health Event",
       ].sort(),
     );

@@ -18,6 +18,20 @@ function lateWarning(world: World, { id }: Instance, secondsLeft: number) {
   return { ...warning, time: new Date(Date.now() + (secondsLeft - 120) * 1000).toISOString() };
 }
 
+describe.concurrent("the warning of an interruptible Capacity Reservation", () => {
+  scenario("is drained like Spot's, but only for an instance that EC2 says is in one", everywhere, async (world) => {
+    const reserved = await world.addNode({ reclaimable: true });
+    await world.deploy(pod("training", { annotations: { "karpenter.sh/do-not-disrupt": "true" } }));
+    const onDemand = await world.addNode();
+
+    const forged = await world.answerTo(world.aws.reclaimReservation(onDemand.id));
+    expect(forged).toMatchObject({ outcome: "ignored", reason: expect.stringContaining("no interruptible") });
+    expect(await world.answerTo(world.aws.reclaimReservation(reserved.id))).toMatchObject({ outcome: "drained" });
+    expect([reserved.machine.state, reserved.kubelet.running()]).toEqual(["running", []]);
+    expect([await world.isCordoned(reserved), await world.isCordoned(onDemand)]).toEqual([true, false]);
+  });
+});
+
 describe.concurrent("a Spot interruption", () => {
   const oneAtATime = { ...everywhere, settings: { MAX_CONCURRENT_DRAINS: "1" } };
   scenario("is drained at once, ahead of the queue and of work that must finish", oneAtATime, async (world) => {

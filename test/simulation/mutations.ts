@@ -28,8 +28,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "a Spot warning is believed for any instance",
     file: "src/triggers/spot-proof.ts",
-    from: "if (!machine.spot)",
-    to: "if (false)",
+    from: "&& !machine.spot)",
+    to: "&& false)",
   },
   {
     name: "DaemonSet pods are evicted",

@@ -25,6 +25,12 @@ const ROUTES = [
     loss: "an interrupted Spot instance is not drained",
   },
   {
+    events: "Capacity Reservation warnings",
+    source: "aws.ec2",
+    types: ["EC2 Capacity Reservation Instance Interruption Warning"],
+    loss: "an instance of an interruptible reservation is not drained when it is reclaimed",
+  },
+  {
     events: "Health events",
     source: "aws.health",
     types: ["AWS Health Event"],

@@ -6,13 +6,16 @@ import { destroy, isGone, isKnown, powerOff, powerOn } from "./machines.ts";
 import { noticeLater } from "./scaling.ts";
 import type { Machine } from "./types.ts";
 
+const lifecycleOf = ({ spot, reclaimable }: Machine) =>
+  spot ? "spot" : reclaimable ? "interruptible-capacity-reservation" : undefined;
+
 const STATE_CODES = { pending: 0, running: 16, "shutting-down": 32, terminated: 48, stopping: 64, stopped: 80 };
 const stateOf = ({ state }: Machine) => ({ Code: STATE_CODES[state], Name: state });
 
 const FIELDS = {
   "instance-id": (machine: Machine) => [machine.id],
   "instance-state-name": (machine: Machine) => [machine.state],
-  "instance-lifecycle": (machine: Machine) => (machine.spot ? ["spot"] : []),
+  "instance-lifecycle": (machine: Machine) => [lifecycleOf(machine) ?? []].flat(),
   "private-dns-name": (machine: Machine) => (machine.state === "terminated" ? [] : [machine.privateDnsName]),
   "vpc-id": (machine: Machine) => [machine.vpcId],
   "event.code": (machine: Machine) => machine.scheduledEvents.map(({ code }) => code),
@@ -82,7 +85,7 @@ function describe(machine: Machine) {
     PrivateDnsName: attached ? machine.privateDnsName : "",
     PrivateIpAddress: attached ? machine.privateIp : undefined,
     VpcId: attached ? machine.vpcId : undefined,
-    InstanceLifecycle: machine.spot ? "spot" : undefined,
+    InstanceLifecycle: lifecycleOf(machine),
     Tags: Object.entries(machine.tags).map(([Key, Value]) => ({ Key, Value })),
   };
 }

@@ -168,6 +168,7 @@ export function createMember(account: Account, group: Group, state: string, spec
     group: group.name,
     vpcId: group.vpcId,
     spot: spec.spot ?? group.spot,
+    reclaimable: spec.reclaimable,
     instanceType: spec.instanceType ?? group.instanceTypes[0],
     templateVersion,
     imageOverride: launchImage(group),

@@ -29,6 +29,7 @@ export function createMachine(account: Account, spec): Machine {
     rootVolumeAttachedAt: launchTime,
     targetState: spec.targetState ?? "InService",
     spot: spec.spot ?? false,
+    reclaimable: spec.reclaimable,
     hibernated: false,
     templateVersion: spec.templateVersion ?? 1,
     imageOverride: spec.imageOverride,

@@ -4,7 +4,13 @@ import { Gateway } from "./gateway.ts";
 import { createGroup, createMember, findGroup, findMember, type Group, membersOf, toHook, weightOf } from "./groups.ts";
 import { cancelWait } from "./hooks.ts";
 import { createMachine, destroy } from "./machines.ts";
-import { endMaintenance, interruptSpot, recommendRebalance, scheduleMaintenance } from "./notices.ts";
+import {
+  endMaintenance,
+  interruptSpot,
+  reclaimReservation,
+  recommendRebalance,
+  scheduleMaintenance,
+} from "./notices.ts";
 import { matchesPattern } from "./other-calls.ts";
 import { manage, noticeLater, SHRINK } from "./scaling.ts";
 import { type BalancerSpec, createBalancer, register, targetHealth } from "./targets.ts";
@@ -257,6 +263,7 @@ export class AwsModel {
     id: string,
     options: { action?: "terminate" | "stop" | "hibernate"; dies?: boolean; afterMs?: number } = {},
   ) => interruptSpot(this.account, this.machine(id), options);
+  reclaimReservation = (id: string) => reclaimReservation(this.account, this.machine(id));
   recommendRebalance = (id: string) => recommendRebalance(this.account, this.machine(id));
   /** `code`: instance-retirement (default), instance-stop, instance-reboot or system-reboot; due in two weeks by default. */
   scheduleMaintenance = (ids: string[], options: { code?: string; inMs?: number; byArn?: boolean } = {}) =>

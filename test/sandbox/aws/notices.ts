@@ -20,6 +20,21 @@ export function interruptSpot(account: Account, machine: Machine, { action = "te
   return account.emit("aws.ec2", "EC2 Spot Instance Interruption Warning", zonalArn(account, machine), detail);
 }
 
+/** The group does not react to the warning, only to the machine's end. */
+export function reclaimReservation(account: Account, machine: Machine) {
+  account.after(2 * MINUTE, () => {
+    destroy(account, machine);
+    noticeLater(account, machine.id);
+  });
+  const resources = [account.arn("ec2", `instance/${machine.id}`)];
+  return account.emit("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", resources, {
+    "instance-id": machine.id,
+    "instance-action": "terminate",
+    "instance-termination-time": new Date(account.clock.now() + 2 * MINUTE).toISOString().replace(/\.\d+Z$/, "Z"),
+    azId: "euw1-az1",
+  });
+}
+
 export function recommendRebalance(account: Account, machine: Machine) {
   const member = account.members.get(machine.id);
   if (member?.group.capacityRebalance && member.state === "InService") {

@@ -118,6 +118,8 @@ export interface InstanceSpec {
   ageMs?: number;
   privateIp?: string;
   spot?: boolean;
+  /** In an interruptible Capacity Reservation. */
+  reclaimable?: boolean;
   templateVersion?: number;
   instanceType?: string;
   /** Starts in the warm pool instead of in service. */
@@ -146,6 +148,7 @@ export interface Machine {
   /** As the instance's own metadata tells its user data: `InService`, `Warmed:Stopped` and so on. */
   targetState: string;
   spot: boolean;
+  reclaimable?: boolean;
   hibernated: boolean;
   templateVersion: number;
   /** The image, where an override chose it in place of the template. */

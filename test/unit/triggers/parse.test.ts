@@ -21,6 +21,7 @@ const EXPECTED: Array<[RegExp, object]> = [
   [/^instance-refresh/, { kind: "refresh", group: "workers" }],
   [/^health/, { kind: "health", instanceIds: expect.arrayContaining([ID]) }],
   [/^spot/, { kind: "spot-warning", instanceId: ID, time: Date.parse("2026-03-02T10:15:00Z") }],
+  [/^reservation/, { kind: "spot-warning", instanceId: ID, reservation: true }],
   [/^rebalance/, { kind: "rebalance", instanceId: ID }],
   [/^scheduled/, { kind: "sweep" }],
 ];
