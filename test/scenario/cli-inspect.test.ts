@@ -128,7 +128,7 @@ describe.concurrent("plan", () => {
     const operator = await operatorByTheBook(world);
     const ask = () => world.fn.invoke({ action: "plan", instanceId: leaving.id });
     const lastReplicas = ({ nodes }) => JSON.stringify(nodes).match(/last-replica/g)?.length;
-    await until("the controllers have counted their pods", async () => lastReplicas(await ask()) === 2);
+    await until("the controllers have counted their pods", async () => lastReplicas(await ask()) === 3);
 
     const answer = await ask();
     const [{ pods, waits }] = answer.nodes;
@@ -144,7 +144,7 @@ describe.concurrent("plan", () => {
       "dns 2 evict last-replica",
       "logs leave",
     ]);
-    expect(waits.map(({ kind }) => kind)).toEqual(["load-balancer", "work", "budget", "volume"]);
+    expect(waits.map(({ kind }) => kind)).toEqual(["load-balancer", "last-replica", "work", "budget", "volume"]);
     expect(pods.map(({ fits }) => fits)).toEqual([...Array(6).fill(true), null]);
     expect(answer.darkWorkloads.map(({ name, cause }) => `${name} ${cause}`)).toEqual([
       "db single-replica",

@@ -44,7 +44,7 @@ describe.concurrent("a drain survives", () => {
   });
 
   scenario("a process that was frozen until its connections were dead", { breakableLink: true }, async (world) => {
-    const leaving = await world.nodeRunning(deployment("web"));
+    const leaving = await world.nodeRunning(deployment("web", { replicas: 2 }));
     await world.sweep();
     world.link.forgetConnections();
     world.awsServer.dropConnections();

@@ -170,6 +170,7 @@ export function generate(seed: number): Plan {
       WAIT_FOR_JOBS: sometimes(0.3, "true"),
       ON_MAINTENANCE_NOTICE: sometimes(0.3, "replace"),
       DRY_RUN: sometimes(0.02, "true"),
+      KEEP_SERVING: sometimes(0.25, chance.pick(["all", "all", "off"])),
       ...theme?.settings,
     },
     groups,

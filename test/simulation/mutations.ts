@@ -98,6 +98,48 @@ export const MUTATIONS: Mutation[] = [
     to: "force: false,",
   },
   {
+    name: "a pod's latest start leaves no room for those that follow it",
+    file: "src/policy/timetable.ts",
+    from: "followers * (grace + START_MS) + startsAfter",
+    to: "startsAfter",
+  },
+  {
+    name: "a grace period counts whole, however long",
+    file: "src/policy/timetable.ts",
+    from: "grantedWhole ? own : Math.min(own, half)",
+    to: "own",
+  },
+  {
+    name: "a drain that only waits keeps its turn",
+    file: "src/drain/stages/turn.ts",
+    from: "if (moving || !this.mayHold) return;",
+    to: "return;",
+  },
+  {
+    name: "a refresh is stopped for a drain that it did not begin",
+    file: "src/rollout/own-drain.ts",
+    from: "const leg = await legBehind(job, 0).catch(() => notedLeg(lock.noted));",
+    to: "const leg = legOf(await job.cloud.refreshes.latest(group.name, 0).catch(() => undefined));",
+  },
+  {
+    name: "launches of an earlier version count against a refresh",
+    file: "src/rollout/failed-launches.ts",
+    from: "  if (!leg || !instance || !beganUnder(leg, launchedAt)) return undefined;",
+    to: "  if (!leg || !instance) return undefined;\n  return { leg, source: instance.template };",
+  },
+  {
+    name: "the last replica goes with the others",
+    file: "src/drain/stages/last-replica/decide.ts",
+    from: "if (!why) return { stays: true };",
+    to: "if (!why) return { stays: false };",
+  },
+  {
+    name: "two drains each count on the other's replica",
+    file: "src/drain/stages/last-replica/decide.ts",
+    from: "!(await this.keepers.elect(pod, trusted))",
+    to: "true",
+  },
+  {
     name: "heartbeats ignore the hook's own timeout",
     file: "src/worker/action.ts",
     from: "hook.heartbeatTimeout / 3",

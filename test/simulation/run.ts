@@ -2,6 +2,7 @@ import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { activeRefresh, inTransition, membersOf } from "../sandbox/aws/groups.ts";
 import { tellStory } from "./happenings.ts";
 import { hooksEndInTime } from "./invariants/hooks-end-in-time.ts";
+import { theLastReplicaWaits } from "./invariants/last-replica-waits.ts";
 import { noPodIsLost } from "./invariants/no-pod-lost.ts";
 import { noPodLeavesEarly } from "./invariants/none-too-early.ts";
 import { noPodLeavesLate } from "./invariants/none-too-late.ts";
@@ -47,6 +48,7 @@ export class Simulation {
       noPodLeavesLate,
       noPodLeavesEarly,
       refreshStopsForCause,
+      theLastReplicaWaits,
     ])
       watch(truth, timetable);
     lambda.start();

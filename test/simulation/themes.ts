@@ -59,6 +59,22 @@ export const THEMES: Record<string, (chance: Chance, timeouts: Timeouts) => Them
     story: [{ at: 0, what: "scale in" }],
   }),
 
+  "replicas with no budget whose nodes leave together": (chance) => ({
+    settings: { DRAIN_TIMEOUT: withRoomForStarts(chance) },
+    group: { size: 3 },
+    workloads: [
+      {
+        kind: chance.pick(["Deployment", "StatefulSet"] as const),
+        replicas: chance.between(2, 3),
+        startMs: startMs(chance),
+      },
+    ],
+    story: chance.several(2, 3, () => ({
+      at: chance.pick([0, 0, chance.between(0, 3 * SECOND)]),
+      what: chance.pick(["scale in", "replace"] as const),
+    })),
+  }),
+
   "a queue behind a drain that only waits": (chance) => ({
     settings: { MAX_CONCURRENT_DRAINS: 1, DRAIN_TIMEOUT: withRoomForStarts(chance) },
     group: { size: 3 },

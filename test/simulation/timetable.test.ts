@@ -92,6 +92,13 @@ describe("no pod leaves too late", () => {
   });
 });
 
+it("asks for each pod within 5 s under a budget that stands still, as an operator may move it then", async () => {
+  const { requests, pass } = await startStory({ workloads: [{ ...stuck, replicas: 4 }], settings: DEFAULTS });
+  await pass(5 * SECOND);
+  const asked = requests.map(({ path }) => path).filter((path) => path.endsWith("/eviction"));
+  expect([asked.length, new Set(asked).size]).toEqual([2, 2]);
+});
+
 describe("a refresh goes on", () => {
   it("when launches of the version that it replaces time out", async () => {
     const { world, gates } = await play({

@@ -143,7 +143,8 @@ class LastReplica implements StageRun {
       const pause = decision.failure
         ? backoff(++last.looks, SECOND / 4, 5 * SECOND)
         : backoff(++last.looks, 2 * SECOND, 30 * SECOND);
-      if (decision.stays) last.lookAt = Math.min(last.lookAt, at + pause, successors.giveUpAt(family));
+      const giveUpAt = decision.failure ? successors.giveUpAt(family) : this.decider.giveUpAt(family);
+      if (decision.stays) last.lookAt = Math.min(last.lookAt, at + pause, giveUpAt);
     });
   }
 }

@@ -105,7 +105,8 @@ export function onlyWhatLeavesIsTouched(truth: Truth) {
         pod.spec.nodeName &&
         mayDrain(world.kubelets.of(pod.spec.nodeName).options.instanceId),
     );
-    if (concerned && spec.replicas === 1 && spec.template.metadata.annotations[REPLACE_FIRST]) return;
+    const wanted = lambda.settings.keepServing === "all" || spec.template.metadata.annotations[REPLACE_FIRST];
+    if (concerned && spec.replicas === 1 && wanted) return;
     truth.violated(INVARIANT, `Deployment ${metadata.name} was restarted without cause`);
   });
 

@@ -47,6 +47,12 @@ export class Decider {
     return { stays: false, dark: serving.length === 0 ? why : undefined };
   }
 
+  /** When the wait ends, if nothing changes. */
+  giveUpAt(family: string): number {
+    const quietSince = this.quietSince.get(family) ?? Number.POSITIVE_INFINITY;
+    return Math.min(this.successors.giveUpAt(family), quietSince + NOTHING_COMES_MS);
+  }
+
   private async whyNotWait(
     pod: PodView,
     standing: Standing,
