@@ -38,6 +38,8 @@ const reads = [
   "ec2:DescribeInstanceStatus",
   "ec2:DescribeInstances",
   "ec2:DescribeLaunchTemplates",
+  "elasticloadbalancing:DescribeInstanceHealth",
+  "elasticloadbalancing:DescribeLoadBalancers",
   "elasticloadbalancing:DescribeTags",
   "elasticloadbalancing:DescribeTargetGroups",
   "elasticloadbalancing:DescribeTargetHealth",

@@ -47,6 +47,10 @@ rules:
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [list]
+  # Optional. See which pods take a load balancer's traffic on their own node, so that no other pod waits for it.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
   # Optional. Tell a workload's owners, in their own namespace, that a drain left it with no Ready pod.
   - apiGroups: [events.k8s.io]
     resources: [events]

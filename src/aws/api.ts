@@ -1,6 +1,7 @@
 import * as AutoScaling from "@aws-sdk/client-auto-scaling";
 import * as Ec2 from "@aws-sdk/client-ec2";
 import * as Eks from "@aws-sdk/client-eks";
+import * as Classic from "@aws-sdk/client-elastic-load-balancing";
 import * as Elb from "@aws-sdk/client-elastic-load-balancing-v2";
 import * as Events from "@aws-sdk/client-eventbridge";
 import * as Lambda from "@aws-sdk/client-lambda";
@@ -9,6 +10,7 @@ import * as Sns from "@aws-sdk/client-sns";
 
 const Scaling = AutoScaling.AutoScalingClient;
 const Balancing = Elb.ElasticLoadBalancingV2Client;
+const ClassicBalancing = Classic.ElasticLoadBalancingClient;
 
 /** Every AWS call that the function makes, under its IAM name, with the SDK's client and command for it. */
 export const CALLS = {
@@ -28,6 +30,8 @@ export const CALLS = {
   "ec2:DescribeInstances": [Ec2.EC2Client, Ec2.DescribeInstancesCommand],
   "ec2:DescribeLaunchTemplates": [Ec2.EC2Client, Ec2.DescribeLaunchTemplatesCommand],
   "eks:DescribeCluster": [Eks.EKSClient, Eks.DescribeClusterCommand],
+  "elasticloadbalancing:DescribeInstanceHealth": [ClassicBalancing, Classic.DescribeInstanceHealthCommand],
+  "elasticloadbalancing:DescribeLoadBalancers": [ClassicBalancing, Classic.DescribeLoadBalancersCommand],
   "elasticloadbalancing:DescribeTags": [Balancing, Elb.DescribeTagsCommand],
   "elasticloadbalancing:DescribeTargetGroups": [Balancing, Elb.DescribeTargetGroupsCommand],
   "elasticloadbalancing:DescribeTargetHealth": [Balancing, Elb.DescribeTargetHealthCommand],
@@ -39,7 +43,16 @@ export const CALLS = {
 } as const;
 
 export type AwsAction = keyof typeof CALLS;
-type CommandOf<Action extends AwsAction> = InstanceType<(typeof CALLS)[Action][1]>;
+
+/** Both load balancer APIs have a `DescribeTags`, under one IAM name. The input tells which is meant. */
+export const callFor = (action: AwsAction, input: object) =>
+  action === "elasticloadbalancing:DescribeTags" && "LoadBalancerNames" in input
+    ? [ClassicBalancing, Classic.DescribeTagsCommand]
+    : CALLS[action];
+
+type CommandOf<Action extends AwsAction> =
+  | InstanceType<(typeof CALLS)[Action][1]>
+  | (Action extends "elasticloadbalancing:DescribeTags" ? Classic.DescribeTagsCommand : never);
 type Output<Action extends AwsAction> = Awaited<
   ReturnType<ReturnType<CommandOf<Action>["resolveMiddleware"]>>
 >["output"];

@@ -27,7 +27,7 @@ export class AwsError extends Error {
 function mayRepeat(action: AwsAction, error: AwsError, failures: number): boolean {
   // If these took effect after all, a repeat would end the instance's next wait, or send a second message.
   if (action === "autoscaling:CompleteLifecycleAction" || action === "sns:Publish") return error.throttled;
-  // A drain goes on without the load balancer API, so it should hear of a failure soon.
+  // A drain times an outage of the load balancer API itself, so it should hear of a failure soon.
   if (action.startsWith("elasticloadbalancing:") && !error.throttled) return error.transient && failures < 2;
   return error.transient;
 }

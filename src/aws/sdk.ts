@@ -1,7 +1,7 @@
 import type { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
 import { SECOND } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
-import { type AwsAction, type AwsApi, CALLS } from "./api.ts";
+import { type AwsAction, type AwsApi, callFor } from "./api.ts";
 import { presignToken } from "./eks-token.ts";
 
 export interface Sdk {
@@ -26,15 +26,15 @@ export function createSdk(where: { region?: string; profile?: string } = {}): Sd
   // The SDK is bundled, so its notice about the Node versions that later releases need concerns nobody who runs this.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const clients = new Map<Call[0], Client>();
-  const callOf = (action: AwsAction) => {
-    const [Class, Command] = CALLS[action] as unknown as Call;
+  const callOf = (action: AwsAction, input: object = {}) => {
+    const [Class, Command] = callFor(action, input) as unknown as Call;
     const config = { ...where, maxAttempts: 1, requestHandler: { connectionTimeout: 3 * SECOND } };
     return { client: getOrAdd(clients, Class, () => new Class(config)), Command };
   };
 
   return {
     api(action, input) {
-      const { client, Command } = callOf(action);
+      const { client, Command } = callOf(action, input);
       return client.send(new Command(input), { abortSignal: AbortSignal.timeout(timeoutOf(action)) });
     },
     async clusterToken(clusterId) {

@@ -9,6 +9,10 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
   error instanceof Error && "status" in error && statuses.includes(Number(error.status));
 
+/** Whether IAM or RBAC does not allow the call. */
+export const isDenied = (error: unknown): boolean =>
+  hasStatus(error, 403) || (error instanceof Error && "code" in error && /^AccessDenied/.test(String(error.code)));
+
 /** Whether AWS turned a call away for the account's rate limit. */
 export const isThrottled = (error: unknown): boolean =>
   error instanceof Error && "throttled" in error && error.throttled === true;

@@ -12,13 +12,12 @@ import {
   marksOf,
 } from "../state/marks.ts";
 import type { Needs } from "../worker/job.ts";
-import { NodeWrite } from "./node-write.ts";
+import { MAX_PATIENCE_MS, NodeWrite } from "./node-write.ts";
 import type { Pass } from "./stage.ts";
 
 /** The scheduler can still bind a pod this long after the cordon. */
 const SETTLE_MS = SECOND;
 const MIN_PATIENCE_MS = 3 * SECOND;
-const MAX_PATIENCE_MS = 90 * SECOND;
 
 /** Keeps the node cordoned for as long as it is drained, and records on it how far the drain has come. */
 export class Cordon {
@@ -106,7 +105,7 @@ export class Cordon {
     await times.resume({ ...times.stored, v: 1, group: group.name, work, since, began, holderUntil: since });
   }
 
-  /** Long enough for a webhook that hangs. On Spot only the cordon is worth a wait. */
+  /** On Spot only the cordon is worth a wait. */
   private patienceFor(node: NodeView): number {
     const { clock, work, times } = this.job;
     const interruptAt = isInterruption(work) ? times.deadline : interruptionOf(node, clock.now());

@@ -6,6 +6,8 @@ import type { Edit } from "../state/marks.ts";
 import type { Needs } from "../worker/job.ts";
 
 const RETRY_MS = 15 * SECOND;
+/** Long enough for a webhook that hangs. */
+export const MAX_PATIENCE_MS = 90 * SECOND;
 
 /** One change that a drain wants on its node. If it is refused, or fails for too long, the drain goes on without it. */
 export class NodeWrite {
@@ -19,6 +21,10 @@ export class NodeWrite {
     private readonly job: Needs<"cluster" | "tracker" | "confirm" | "postEvent">,
     private readonly what: string,
   ) {}
+
+  get underWay(): boolean {
+    return this.writing !== undefined;
+  }
 
   /** Returns the node as it is afterwards. Throws while a failure may yet pass. */
   async apply(seen: NodeView, edit: Edit, patienceMs: number, how?: "afresh"): Promise<NodeView> {

@@ -24,6 +24,7 @@ export type CheckName =
   | "rbac"
   | "schedule"
   | "rules"
+  | "load-balancers"
   | "autoscaler"
   | "groups"
   | "tag"

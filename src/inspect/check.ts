@@ -5,6 +5,7 @@ import { checkConcurrency } from "./check/concurrency.ts";
 import { checkFunction } from "./check/function.ts";
 import { checkGroups } from "./check/groups.ts";
 import { checkAutoscaler } from "./check/left-behind.ts";
+import { checkLoadBalancers } from "./check/load-balancers.ts";
 import { checkRules } from "./check/rules.ts";
 import { checkWebhook } from "./check/webhook.ts";
 import type { Inspection } from "./inspection.ts";
@@ -21,6 +22,7 @@ export async function check(inspection: Inspection): Promise<CheckAnswer> {
     checkRules(inspection),
     access.then((result) => result.findings),
     nodes.then((read) => (read ? checkAutoscaler(inspection) : [])),
+    checkLoadBalancers(inspection),
     checkGroups(inspection, nodes),
   ]);
   const findings = parts.flat();

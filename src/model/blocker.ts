@@ -58,11 +58,19 @@ const KINDS = {
   "group-balancers": kind(() => "Auto Scaling to take it out of the group's own load balancers, before the hook", {
     planned: "load-balancer",
   }),
-  "target-list": kind(() => "the list of load balancer targets", { planned: "load-balancer" }),
-  "new-connections": kind(({ subject }: Named) => `target group ${subject} to stop sending new connections`, {
+  "target-list": kind(
+    ({ detail }: Partial<Detail>) => `the list of load balancer targets${detail ? `: ${detail}` : ""}`,
+    {
+      planned: "load-balancer",
+    },
+  ),
+  "last-target": kind(({ subject }: Named) => `${subject} to have another healthy target`, {
     planned: "load-balancer",
   }),
-  "open-connections": kind(({ subject }: Named) => `target group ${subject} to finish draining its connections`, {
+  "new-connections": kind(({ subject }: Named) => `${subject} to stop sending new connections`, {
+    planned: "load-balancer",
+  }),
+  "open-connections": kind(({ subject }: Named) => `${subject} to finish draining its connections`, {
     planned: "load-balancer",
   }),
   volume: kind(
@@ -92,6 +100,10 @@ const KINDS = {
   "last-replica": kind(({ subject }: Named) => `stays until ${subject} has a Ready pod on a node that stays`, {
     pod: "kept",
   }),
+  "takes-traffic": kind(({ subject }: Named) => `stays until ${subject} stops sending it new connections`, {
+    pod: "kept",
+  }),
+  "last-target-pod": kind(({ subject }: Named) => `stays until ${subject} has another healthy target`, { pod: "kept" }),
   "restart-failed": kind(({ detail }: Detail) => `could not be replaced first yet: ${detail}`, { pod: "kept" }),
 };
 

@@ -1,13 +1,8 @@
 import type { Group, Instance, Template } from "./group.ts";
 import type { ActionAddress, Activity, Hook, HookResult } from "./hook.ts";
+import type { Balancer, BalancerApi, Targets } from "./load-balancer.ts";
 import type { Machine } from "./machine.ts";
 import type { Refresh } from "./refresh.ts";
-export interface TargetGroup {
-  arn: string;
-  name: string;
-}
-
-export type TargetState = "registered" | "draining" | "absent";
 
 /** AWS as one invocation sees it, with no way to change anything. */
 export interface CloudReader {
@@ -42,12 +37,12 @@ export interface CloudReader {
     /** The kind of maintenance that is still to come, by instance, for the whole account and region. */
     scheduledMaintenance(): Promise<Map<string, string>>;
   };
-  targetGroups: {
-    /** Those that can send traffic to an instance in this VPC. */
-    ofInstancesIn(vpcId: string | undefined): Promise<TargetGroup[]>;
-    /** Those of `arns` that one of the cluster's controllers has tagged. */
-    taggedFor(cluster: string, arns: readonly string[]): Promise<string[]>;
-    stateOf(instanceId: string, group: TargetGroup): Promise<TargetState>;
+  loadBalancers: {
+    /** Those that can send traffic to an instance in this VPC, whoever they belong to. */
+    inVpc(api: BalancerApi, vpcId: string | undefined): Promise<Balancer[]>;
+    targetsOf(balancer: Balancer): Promise<Targets>;
+    /** Makes each of the API's calls once, to see whether it is allowed. */
+    tryCalls(api: BalancerApi): Promise<void>;
   };
 }
 

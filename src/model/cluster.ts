@@ -1,5 +1,6 @@
 import type { Scope } from "../base/scope.ts";
 import type { LeaseContent, LeaseKind, LeaseView } from "./lease.ts";
+import type { ServiceName, ServiceView, TargetGroupBinding } from "./load-balancer.ts";
 import type { NodeEvent, NodePatch, NodeView } from "./node.ts";
 import type { BudgetView, Outcome, PodView } from "./pod.ts";
 import type { Replica, Replicas } from "./replica.ts";
@@ -89,8 +90,11 @@ export interface ClusterReader {
     followKind(kind: LeaseKind, scope: Scope): Live<LeaseView>;
     followNamed(name: string, scope: Scope): Live<LeaseView>;
   };
-  /** The ARNs of the target groups that the AWS Load Balancer Controller fills, whoever made them. */
-  boundTargetGroups(): Promise<string[]>;
+  services: {
+    named(service: ServiceName): Promise<ServiceView | undefined>;
+    /** None where the AWS Load Balancer Controller is not installed. */
+    targetGroupBindings(): Promise<TargetGroupBinding[]>;
+  };
 }
 
 export type Cluster = ClusterReader & {

@@ -23,6 +23,8 @@ const schema = z.looseObject({
       begun: optionalFlag,
       volumes: optionalFlag,
       interruptAt: z.optional(storedTime),
+      /** When it set out to leave its load balancers. From then on no other node counts on it as a target. */
+      exitAt: z.optional(storedTime),
     }),
   ),
   // What we changed, and therefore undo.
@@ -128,8 +130,31 @@ export const beginDrain =
     const marks = marksOf(node);
     if (!marks.leaving) return undefined;
     const leaving = { ...marks.leaving, begun: true, volumes: marks.leaving.volumes || volumes || undefined };
-    // The cloud provider's controller reads "false" as included.
-    if (node.excludeLabel !== undefined && node.excludeLabel !== "false") return patchFor(node, { ...marks, leaving });
+    return patchFor(node, { ...marks, leaving });
+  };
+
+/** The cloud provider's controller reads "false" as included. */
+export const isExcluded = ({ excludeLabel }: NodeView): boolean =>
+  excludeLabel !== undefined && excludeLabel !== "false";
+
+export const isScaledDown = ({ taints }: NodeView): boolean => taints.some(({ key }) => key === SCALE_DOWN_TAINT);
+
+/** `undefined` takes it back. */
+export const announceExit =
+  (at: number | undefined): Edit =>
+  (node) => {
+    const { leaving, ...marks } = marksOf(node);
+    const exitAt = at === undefined ? undefined : (leaving?.exitAt ?? iso(at));
+    return leaving && patchFor(node, { ...marks, leaving: { ...leaving, exitAt } });
+  };
+
+export const excludeFromBalancers =
+  (at: number): Edit =>
+  (node) => {
+    const marks = marksOf(node);
+    if (!marks.leaving) return undefined;
+    const leaving = { ...marks.leaving, exitAt: marks.leaving.exitAt ?? iso(at) };
+    if (isExcluded(node)) return patchFor(node, { ...marks, leaving });
     return patchFor(node, { ...marks, leaving, exclusion: { previous: node.excludeLabel } }, { excludeLabel: "true" });
   };
 

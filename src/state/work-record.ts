@@ -51,6 +51,10 @@ const schema = z.looseObject({
   volumes: z.optional(z.array(z.string())),
   /** By workload: since when its last Ready pod has waited for another. */
   keptSince: z.optional(z.record(z.string(), storedTime)),
+  /** When the last of its Network Load Balancers stops sending new connections. */
+  lastConnectionAt: z.optional(storedTime),
+  /** By what is read about the load balancers: since when that has failed. */
+  unansweredSince: z.optional(z.record(z.string(), storedTime)),
   emptiedAt: z.optional(storedTime),
   /** The drain has stopped its refresh. */
   stopped: optionalFlag,

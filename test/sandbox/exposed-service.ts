@@ -23,7 +23,7 @@ function thresholds({ kind, policy }: Exposure) {
 }
 
 /** How each controller tags what it makes. An Ingress's target group names its Service only in a TargetGroupBinding. */
-function tagsFor(kind: Exposure["kind"], cluster: string, service: string) {
+export function tagsFor(kind: Exposure["kind"], cluster: string, service: string) {
   if (kind === "classic")
     return { [`kubernetes.io/cluster/${cluster}`]: "owned", "kubernetes.io/service-name": service };
   return { "elbv2.k8s.aws/cluster": cluster, [`${kind === "network" ? "service" : "ingress"}.k8s.aws/stack`]: service };

@@ -193,7 +193,14 @@ describe.concurrent("status", () => {
       const detach = world.kubelets.volumes.holdDetaches();
       const operator = new Operator(world);
       const { nodes } = await world.fn.invoke({ action: "plan", group: GROUP });
-      expect(nodes[0].waits.map(({ kind }) => kind)).toEqual(["load-balancer", "replace-first", "work", "volume"]);
+      expect(nodes[0].waits.map(({ kind }) => kind)).toEqual([
+        "load-balancer",
+        "load-balancer",
+        "replace-first",
+        "work",
+        "volume",
+      ]);
+      expect(nodes[0].waits[0].reason).toMatch(/target group web to have another healthy target/);
 
       const watching = await operator.start("status --watch --interval 0.3s");
       const shows = (words: RegExp) => until(`status shows ${words}`, () => words.test(watching.stdout));

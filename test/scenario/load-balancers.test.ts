@@ -1,4 +1,6 @@
 import { describe, expect } from "vitest";
+import { breakLoadBalancingApi } from "../sandbox/aws/load-balancing.ts";
+import { type Exposure, expose } from "../sandbox/exposed-service.ts";
 import {
   runLoadBalancerController,
   TARGET_GROUP_BINDING_DEFINITION,
@@ -6,8 +8,9 @@ import {
 } from "../sandbox/load-balancer-controller.ts";
 import { objectPath } from "../sandbox/manifests.ts";
 import type { Instance } from "../sandbox/sandbox.ts";
+import { Traffic } from "../sandbox/traffic.ts";
 import { until } from "../sandbox/until.ts";
-import { deployment } from "../sandbox/workloads.ts";
+import { budget, deployment } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";
 import { GROUP, type World } from "./support/world.ts";
 
@@ -22,6 +25,35 @@ async function managedTargetGroup(world: World, member: Instance, spec = {}) {
   world.onClose(runLoadBalancerController(world.kube, world.aws, arn, { lagMs: 500 }));
   await until("it is a target", () => world.aws.targetState(arn, member.id) === "healthy");
   return { arn, left };
+}
+
+/** Puts the app `web` behind a load balancer with short times, and sends it requests. Gives the failures so far. */
+async function underLoad(world: World, replicas: number, exposure: Partial<Exposure>) {
+  const route = { namespace: world.namespace, app: "web", policy: "Local", ...exposure } as const;
+  const traffic = new Traffic(world);
+  world.onClose(traffic.stop);
+  await until("its pods serve", () => traffic.serving(route) === replicas);
+  const { address, stop } = await expose(world, traffic, { checkMs: 300, drainSeconds: 1, lagMs: 1500, ...route });
+  world.onClose(stop);
+  const tally = traffic.send(route, address, 20);
+  return async () => {
+    const { sent } = tally;
+    await until("more requests have been sent", () => tally.sent > sent + 10);
+    return tally.failed;
+  };
+}
+
+/** One replica on each of two nodes, and a third node with room. */
+async function twoNodesWithAReplica(world: World, ...objects) {
+  const both = [await world.addNode(), await world.addNode()];
+  const apart = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: { app: "web" } } };
+  const affinity = {
+    podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: apart }] },
+  };
+  await world.deploy(deployment("web", { replicas: 2, stopMs: 1000, spec: { affinity } }), ...objects);
+  expect(both.map((each) => world.runs("web", each).length)).toEqual([1, 1]);
+  await world.addNode();
+  return both;
 }
 
 const balancerCalls = ({ aws }: World) => aws.calls.filter(({ action }) => action.startsWith("elasticloadbalancing:"));
@@ -42,6 +74,40 @@ describe.concurrent("a node behind a load balancer", () => {
       expect(world.log(leaving)).toMatch(/target group.*web/);
     },
   );
+
+  scenario("fails no request under the policy Local, though both nodes with a replica leave", async (world) => {
+    const both = await twoNodesWithAReplica(world, budget("web", { minAvailable: 1 }));
+    const failures = await underLoad(world, 2, { kind: "classic" });
+    for (const { id } of both) world.aws.scaleIn(id);
+
+    for (const each of both) expect(await world.ending(each)).toMatchObject({ result: "CONTINUE", stillRunning: [] });
+    expect(await failures()).toEqual([]);
+    expect(world.log(undefined, /warn/)).toBe("");
+  });
+
+  scenario(
+    "stays its last healthy target until a spare replica serves elsewhere, and keeps no other pod",
+    async (world) => {
+      const leaving = await world.nodeRunning(deployment("web", { replicas: 2, stopMs: 5000 }), deployment("other"));
+      const failures = await underLoad(world, 2, { kind: "classic", lagMs: 3000 });
+      world.aws.scaleIn(leaving.id);
+
+      expect(await world.ending(leaving)).toMatchObject({ result: "CONTINUE", stillRunning: [] });
+      expect(await failures()).toEqual([]);
+      const lastSignal = Math.max(...world.runs("web", leaving).map(({ signalledAt }) => signalledAt));
+      expect(world.runs("other")[0].signalledAt).toBeLessThan(lastSignal - 3000);
+    },
+  );
+
+  scenario("is held while the load balancer API answers 503 as its connections drain", async (world) => {
+    const leaving = await world.nodeRunning(deployment("web"));
+    const { left } = await managedTargetGroup(world, leaving, { drainSeconds: 4 });
+    world.aws.scaleIn(leaving.id);
+    await until("it is draining", () => left.draining);
+    breakLoadBalancingApi(world.aws.account, 3000);
+
+    expect((await world.ending(leaving)).endedAt).toBeGreaterThanOrEqual(left.unused);
+  });
 
   scenario("is held for an untagged target group that a TargetGroupBinding names", async (world) => {
     const leaving = await world.nodeRunning(deployment("web"));

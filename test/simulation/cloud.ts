@@ -1,7 +1,9 @@
 import { SECOND } from "../../src/base/clock.ts";
+import { deregister, register } from "../sandbox/aws/targets.ts";
+import { tagsFor } from "../sandbox/exposed-service.ts";
 import { isReady } from "../sandbox/memory/eviction.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
-import { CLUSTER } from "./plan.ts";
+import { CLUSTER, type Plan } from "./plan.ts";
 import type { World } from "./world.ts";
 
 export const EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -32,19 +34,47 @@ export function runCloudController(world: World) {
   aws.onEvent(({ detail }) => detail.state && look(detail["instance-id"] as string));
 }
 
-/** Keeps a target group to the Ready nodes that are not excluded, as the AWS Load Balancer Controller does. */
+/** The first workload's name and namespace. */
+export const EXPOSED_APP = "app-1";
+
+/** A Service for that workload, and its health check: under `Local` a node passes only with a Ready pod. */
+function exposeApp(world: World, { kind, policy }: Plan["loadBalancer"]) {
+  const { store, registry } = world.cluster;
+  const metadata = { namespace: EXPOSED_APP, name: EXPOSED_APP };
+  const spec = { externalTrafficPolicy: policy, selector: { app: EXPOSED_APP } };
+  store.listen(KINDS.namespaces, ({ type, object }) => {
+    if (type === "ADDED" && object.metadata.name === EXPOSED_APP)
+      world.clock.after(0, () => registry.create(KINDS.services, { metadata, spec }));
+  });
+  const servesOn = (node) => (pod) =>
+    pod.metadata.namespace === EXPOSED_APP &&
+    pod.spec.nodeName === node?.metadata.name &&
+    isReady(pod) &&
+    !pod.metadata.deletionTimestamp;
+  const passes = (id: string) => policy === "Cluster" || store.all(KINDS.pods, servesOn(world.nodeOf(id))).length > 0;
+  return {
+    kind,
+    tags: tagsFor(kind, CLUSTER, `${EXPOSED_APP}/${EXPOSED_APP}`),
+    healthCheck: { intervalMs: 10 * SECOND, healthyAfter: 2, unhealthyAfter: 2, passes },
+  };
+}
+
+/** Keeps a load balancer to the Ready nodes that are not excluded, as the cluster's controllers do. */
 export function runLoadBalancerController(world: World): string {
-  const { cluster, aws, clock } = world;
-  const tags = { "elbv2.k8s.aws/cluster": CLUSTER };
-  const arn = aws.addTargetGroup({ name: "service", tags, drainSeconds: world.plan.loadBalancerSeconds });
+  const { cluster, aws, clock, plan } = world;
+  const arn = aws.addTargetGroup({
+    name: "service",
+    tags: { "elbv2.k8s.aws/cluster": CLUSTER },
+    drainSeconds: plan.loadBalancerSeconds,
+    ...(plan.loadBalancer && exposeApp(world, plan.loadBalancer)),
+  });
   const serves = (node) => node !== undefined && isReady(node) && node.metadata.labels[EXCLUDED] === undefined;
   cluster.store.listen(KINDS.nodes, ({ type, object, previous }) => {
     if (type !== "DELETED" && serves(object) === serves(previous)) return;
-    const Id = instanceOf(object);
-    clock.after(world.chance.between(100, 3 * SECOND), () => {
-      const action = serves(world.nodeOf(Id)) ? "RegisterTargets" : "DeregisterTargets";
-      aws.perform(`elasticloadbalancing:${action}`, { TargetGroupArn: arn, Targets: [{ Id }] });
-    });
+    const id = instanceOf(object);
+    clock.after(world.chance.between(100, 3 * SECOND), () =>
+      (serves(world.nodeOf(id)) ? register : deregister)(aws.account, arn, id),
+    );
   });
   return arn;
 }

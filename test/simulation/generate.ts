@@ -115,6 +115,11 @@ function aStep(chance: Chance, groups: GroupPlan[], at: number) {
   };
 }
 
+const aLoadBalancer = (chance: Chance): Plan["loadBalancer"] => ({
+  kind: chance.pick(["application", "network", "classic"]),
+  policy: chance.pick(["Cluster", "Local"]),
+});
+
 /** The whole of a run, from one number. */
 export function generate(seed: number): Plan {
   const chance = new Chance(seed);
@@ -191,6 +196,7 @@ export function generate(seed: number): Plan {
     lambdaRetries: chance.happens(0.5),
     cloudController: chance.happens(0.6),
     loadBalancerSeconds: sometimes(0.2, chance.pick([5, 30])),
+    loadBalancer: aLoadBalancer(new Chance(seed, 7)),
     namesake: chance.happens(0.1),
     mayReplaceFirst: chance.happens(0.7),
     largestPage: sometimes(0.15, 2),

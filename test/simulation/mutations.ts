@@ -76,8 +76,32 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "draining load balancer targets are not waited for",
     file: "src/drain/stages/load-balancers.ts",
-    from: "return open && {",
-    to: "return undefined && {",
+    from: "if (open) return",
+    to: "if (false) return",
+  },
+  {
+    name: "a load balancer's last healthy target leaves",
+    file: "src/policy/last-target.ts",
+    from: 'return targets.get(instanceId) === "healthy" &&',
+    to: "return false &&",
+  },
+  {
+    name: "a load balancer's local pods go before its last new connection",
+    file: "src/drain/stages/load-balancers.ts",
+    from: "if (takesTraffic(pod, balancer.backends))",
+    to: "if (false)",
+  },
+  {
+    name: "a Network Load Balancer is taken to stop at once",
+    file: "src/drain/stages/load-balancers/target-watch.ts",
+    from: "clock.now() + LINGERS_MS",
+    to: "clock.now()",
+  },
+  {
+    name: "any failure of the load balancer API lets go",
+    file: "src/drain/stages/load-balancers/patience.ts",
+    from: "if (isDenied(error) ||",
+    to: "if (true ||",
   },
   {
     name: "work that must finish is evicted at once",

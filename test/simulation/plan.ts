@@ -55,6 +55,8 @@ export interface Plan {
   cloudController?: boolean;
   /** A target group that follows the nodes, with this deregistration delay. */
   loadBalancerSeconds?: number;
+  /** Its kind, and the Service of the first workload behind it. Default: no Service and no health checks. */
+  loadBalancer?: { kind: "application" | "network" | "classic"; policy: "Cluster" | "Local" };
   /** The first instance's DNS name is the name of another machine's node. */
   namesake?: boolean;
   mayReplaceFirst?: boolean;

@@ -1,6 +1,7 @@
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { activeRefresh, inTransition, membersOf } from "../sandbox/aws/groups.ts";
 import { tellStory } from "./happenings.ts";
+import { balancersAreLeftInOrder } from "./invariants/balancers-are-left-in-order.ts";
 import { hooksEndInTime } from "./invariants/hooks-end-in-time.ts";
 import { theLastReplicaWaits } from "./invariants/last-replica-waits.ts";
 import { noPodIsLost } from "./invariants/no-pod-lost.ts";
@@ -43,6 +44,7 @@ export class Simulation {
       theFunctionHoldsUp,
       onlyWhatLeavesIsTouched,
       noPodIsLost,
+      balancersAreLeftInOrder,
       hooksEndInTime,
       foreignMarksStay,
       noPodLeavesLate,

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
 import { SECOND } from "../../src/base/clock.ts";
 import { AwsModel, LAUNCH_HOOK, type LifecycleAction, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
+import { settleTargets } from "../sandbox/aws/targets.ts";
 import { type Kubelet, Kubelets } from "../sandbox/kubelet.ts";
 import { VirtualClock } from "../sandbox/memory/clock.ts";
 import { MemoryCluster } from "../sandbox/memory/cluster.ts";
@@ -86,6 +87,7 @@ export class World {
     for (const [index, workload] of plan.workloads.entries()) deploy(cluster, `app-${index + 1}`, workload);
     await clock.run(Math.max(2 * SECOND, ...plan.workloads.map(({ startMs = 0 }) => startMs)) + 2 * SECOND);
     for (const [index, workload] of plan.workloads.entries()) settle(cluster, `app-${index + 1}`, workload);
+    if (this.targetGroup) settleTargets(aws.account, this.targetGroup);
     this.startedAt = clock.now();
     this.calmAt = this.startedAt + (plan.calmAfter ?? Math.max(0, ...plan.story.map(({ at }) => at)));
   }

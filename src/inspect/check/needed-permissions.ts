@@ -20,6 +20,7 @@ export const NEEDED_PERMISSIONS: Needed[] = [
   ...on("apps", "statefulsets", "get"),
   ...AUTOSCALER_NAMES.flatMap((name) => on("apps", "deployments/scale", "get", { name })),
   ...on("elbv2.k8s.aws", "targetgroupbindings", "list"),
+  ...on("", "services", "get", { onlyFor: "telling which pods must wait for a load balancer" }),
   ...on("coordination.k8s.io", "leases", "get list watch create update delete", { namespace: NAMESPACE }),
   ...on("coordination.k8s.io", "leases", "get", { namespace: "kube-node-lease" }),
   ...on("events.k8s.io", "events", "create", { namespace: "default" }),

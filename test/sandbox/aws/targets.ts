@@ -56,7 +56,7 @@ export function createBalancer(
   };
   account.targetGroups.set(arn, balancer);
   for (const id of targets) register(account, arn, id);
-  settle(account, arn);
+  settleTargets(account, arn);
   if (spec.healthCheck) keepChecking(account, balancer);
   return arn;
 }
@@ -105,7 +105,7 @@ export function deregister(account: Account, arn: string, id: string): number {
 }
 
 /** As if the targets had been registered, and had answered as they do now, for a long time. */
-function settle(account: Account, arn: string) {
+export function settleTargets(account: Account, arn: string) {
   const { targets, healthCheck } = findBalancer(account, arn);
   for (const [id, target] of targets) {
     const health = (healthCheck?.passes(id) ?? true) ? "healthy" : "unhealthy";

@@ -48,15 +48,9 @@ export function noPodIsLost(truth: Truth) {
   };
 
   const checkSurroundings = (action: LifecycleAction) => {
-    const { instanceId: id, startedAt } = action;
+    const { instanceId: id } = action;
     const node = world.nodeOf(id);
     if (!node || !world.kubeletOf.get(id).alive || isUp(truth, action) || truth.spotWarnedAt.has(id)) return;
-    const target = world.targetGroup && aws.targetState(world.targetGroup, id);
-    const serving =
-      target === "draining" || (target === "healthy" && truth.since(truth.readyChangedAt.get(id)) > 10 * SECOND);
-    if (serving && !truth.troubleSince(startedAt, "elasticloadbalancing")) {
-      truth.violated(INVARIANT, `CONTINUE for ${id} while its load balancer target is ${target}`);
-    }
     const claims = cluster.store
       .all(KINDS.pods, ({ spec, metadata }) => spec.nodeName === node.metadata.name && !metadata.deletionTimestamp)
       .flatMap(({ spec }) => spec.volumes ?? []);

@@ -176,11 +176,24 @@ describe("the function and its way to the cluster", () => {
 it.each([
   ["autoscaling:DescribeAutoScalingGroups", /^error groups: .*could not be read/],
   ["autoscaling:DescribeLifecycleHooks", /^error terminate-hook: its hooks could not be read/],
+  [
+    "elasticloadbalancing:DescribeLoadBalancers",
+    /^warning load-balancers: .* not wait for Classic .* => .*InstanceHealth/,
+  ],
+  ["elasticloadbalancing:DescribeTargetGroups", /^warning load-balancers: .* not wait for target groups/],
   ["events:*", /^warning rules: .*could not be read/],
 ])("reports a denied %s, and stops no other check", async (match, words) => {
   const account = await soundAccount();
   account.aws.inject({ match, error: DENIED });
   await expectOne(account, words);
+});
+
+it.each(["DescribeInstanceHealth", "DescribeTags"])("tries %s on a Classic Load Balancer", async (call) => {
+  const account = await soundAccount();
+  account.aws.addTargetGroup({ name: "web", kind: "classic" });
+  expect(await problems(account)).toEqual([]);
+  account.aws.inject({ match: `elasticloadbalancing:${call}`, error: DENIED });
+  await expectOne(account, new RegExp(`^warning load-balancers: .* not wait for Classic .* => .*${call}`));
 });
 
 it.each(["control-plane", "master", "bastion"])("asks for no hooks on the %s group of kOps", async (role) => {

@@ -53,6 +53,13 @@ describe("format 1", () => {
     expect(groupRecordOf({ record: JSON.stringify(group) })).toEqual(group);
   });
 
+  it("is read whole with what load balancers have added to it", () => {
+    const marks = { ...MARKS_V1, leaving: { ...MARKS_V1.leaving, exitAt: AT } };
+    const work = { ...WORK_V1, lastConnectionAt: AT, unansweredSince: { "target groups": AT } };
+    expect(parseMarks(JSON.stringify(marks))).toEqual(marks);
+    expect(workRecordOf({ record: JSON.stringify(work) })).toEqual(work);
+  });
+
   it("keeps a group's record under the same name", () => {
     expect(leaseNameFor("group", "workers")).toBe("group-ed574aa71eb87d6c");
   });

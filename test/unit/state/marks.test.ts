@@ -29,6 +29,9 @@ describe("our marks", () => {
   const edits = [
     cordon,
     marks.beginDrain(true),
+    marks.announceExit(1000),
+    marks.announceExit(undefined),
+    marks.excludeFromBalancers(2000),
     marks.interrupt(0, 120_000),
     marks.declareOutOfService,
     marks.setAvoid({ refresh: "r" }),

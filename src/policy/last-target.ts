@@ -1,0 +1,56 @@
+import { getOrAdd } from "../base/collections.ts";
+import type { Targets } from "../model/load-balancer.ts";
+import type { PodView } from "../model/pod.ts";
+import { familyOf, lastFirst } from "./replicas.ts";
+
+/** Pods that take a load balancer's traffic on their own node. What is left out is not known, and matches any pod. */
+export interface Backends {
+  namespace?: string;
+  selector?: Record<string, string>;
+}
+
+export const takesTraffic = (pod: PodView, backends: readonly Backends[]): boolean =>
+  pod.ready &&
+  backends.some(
+    ({ namespace = pod.namespace, selector = {} }) =>
+      namespace === pod.namespace && Object.entries(selector).every(([key, value]) => pod.labels[key] === value),
+  );
+
+/** A node that is being drained, as its marks show it. */
+export interface Leaver {
+  instanceId: string;
+  /** It has left its load balancers, or is about to. */
+  lettingGo: boolean;
+  begun: boolean;
+  interruptAt?: number;
+}
+
+/**
+ * One order for all load balancers, since a node leaves them all at once. A Spot instance cannot stay; and one that has
+ * not begun may be waiting for the turn of the other.
+ */
+export function staysLonger(one: Leaver, other: Leaver): boolean {
+  if (one.interruptAt !== other.interruptAt) return (one.interruptAt ?? Infinity) > (other.interruptAt ?? Infinity);
+  return one.begun === other.begun ? one.instanceId > other.instanceId : other.begun;
+}
+
+/** Whether the instance is healthy, and no other healthy target stays or is a leaver that can be counted on. */
+export function isLastHealthy(
+  instanceId: string,
+  targets: Targets,
+  leavers: ReadonlyMap<string, Leaver>,
+  countsOn: (other: Leaver) => boolean,
+): boolean {
+  const servesOn = (id: string): boolean => {
+    const leaver = leavers.get(id);
+    return id !== instanceId && targets.get(id) === "healthy" && (!leaver || (!leaver.lettingGo && countsOn(leaver)));
+  };
+  return targets.get(instanceId) === "healthy" && ![...targets.keys()].some(servesOn);
+}
+
+/** The pods of each workload. A pod without an owner stands alone. */
+export function byWorkload(pods: readonly PodView[]): PodView[][] {
+  const workloads = new Map<string, PodView[]>();
+  for (const pod of lastFirst(pods)) getOrAdd(workloads, pod.owner ? familyOf(pod) : pod.uid, () => []).push(pod);
+  return [...workloads.values()];
+}

@@ -1,0 +1,74 @@
+import { MINUTE, SECOND } from "../../../src/base/clock.ts";
+import { inRotation } from "../../sandbox/aws/targets.ts";
+import { isReady } from "../../sandbox/memory/eviction.ts";
+import { KINDS } from "../../sandbox/memory/kinds.ts";
+import { EXCLUDED, EXPOSED_APP } from "../cloud.ts";
+import { wasLost } from "../obstacles.ts";
+import { DRAINER_KEY } from "../wire.ts";
+import { DRAINER } from "../world.ts";
+import { isUp } from "./no-pod-lost.ts";
+import type { Timetable } from "./timetable.ts";
+import type { Truth } from "./truth.ts";
+
+const INVARIANT = "9 (load balancers are left in order)";
+/** A target's health is polled, so a decision can rest on an answer this old. */
+const STALE_MS = 30 * SECOND;
+
+const isSchedulable = (node) => node && isReady(node) && !node.spec.unschedulable;
+
+export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
+  const { world, lambda } = truth;
+  const { aws, cluster, targetGroup: arn, plan } = world;
+  if (!arn || lambda.settings.dryRun) return;
+  const changedAt = new Map<string, number>();
+  aws.onTarget(({ id }) => changedAt.set(id, truth.now));
+  aws.onMachine(({ machine }) => changedAt.set(machine.id, truth.now));
+  const isHealthy = (id: string) => aws.targetState(arn, id) === "healthy";
+  const hasJustChanged = (id: string) => truth.since(changedAt.get(id)) < STALE_MS;
+  const othersThan = (id: string) => [...world.kubeletOf.keys()].filter((other) => other !== id);
+  const labelledByUs = (id: string) =>
+    truth.authors.get(world.nodeOf(id)?.metadata.uid)?.get(`label ${EXCLUDED}`) === DRAINER.username;
+  /** The hook that holds a live node. Spot leaves no time, and a dead node serves nobody. */
+  const drainOf = (id: string) => {
+    if (!world.nodeOf(id) || !world.kubeletOf.get(id).alive || truth.spotWarnedAt.has(id)) return undefined;
+    const action = aws.actionsOf(id).findLast((each) => each.transition === "terminate" && world.isOurs(each));
+    // A lasting denial lets go. No passing fault of the load balancer API does.
+    return action && wasLost(world, "exclusion", action.startedAt) ? undefined : action;
+  };
+
+  aws.onAction((action) => {
+    const { instanceId: id, caller, result, origin } = action;
+    if (caller !== DRAINER_KEY || result !== "CONTINUE" || origin === "WarmPool") return;
+    if (action !== drainOf(id) || isUp(truth, action)) return;
+    const state = aws.targetState(arn, id);
+    // A node that has only just joined may be registered after the last look.
+    const sentTo = inRotation(aws.account, arn).includes(id) && truth.since(truth.readyChangedAt.get(id)) > 10 * SECOND;
+    if (state === "draining" || sentTo)
+      truth.violated(INVARIANT, `CONTINUE for ${id} while its target is ${state}${sentTo ? " and in rotation" : ""}`);
+  });
+
+  truth.onMark(({ node, instanceId: id, mark, set }) => {
+    const action = mark === `label ${EXCLUDED}` && set && drainOf(id);
+    if (!action || action.endedAt || !isHealthy(id) || hasJustChanged(id) || !isReady(node)) return;
+    if (othersThan(id).some((other) => (isHealthy(other) || hasJustChanged(other)) && !labelledByUs(other))) return;
+    const dropped = node.spec.taints?.some(({ key }) => key === "ToBeDeletedByClusterAutoscaler");
+    const noneStays = othersThan(id).every((other) => truth.isGoing(other) || !isSchedulable(world.nodeOf(other)));
+    if (dropped || (noneStays && aws.group(action.group).desired === 0)) return;
+    const exitMs = Math.min(lambda.settings.drainTimeout / 2, 5 * MINUTE) + 30 * SECOND;
+    if (isUp(truth, action, exitMs) || truth.since(action.startedAt) >= lambda.settings.readyTimeout) return;
+    truth.violated(INVARIANT, `${id} was excluded while it was the last healthy target`);
+  });
+
+  if (plan.loadBalancer?.policy !== "Local") return;
+  cluster.store.listen(KINDS.pods, ({ object: pod, previous, cause }) => {
+    if (cause?.user !== DRAINER || !pod.metadata.deletionTimestamp || previous.metadata.deletionTimestamp) return;
+    const kubelet = world.kubelets.of(pod.spec.nodeName);
+    const { instanceId: id } = kubelet.options;
+    const action = drainOf(id);
+    if (pod.metadata.namespace !== EXPOSED_APP || !isReady(previous) || !action || !isReady(world.nodeOf(id))) return;
+    if (truth.now >= timetable.soonest(previous)) return;
+    // Until the node is labelled it may be the last target, which gives pods up so that they can serve elsewhere.
+    if (labelledByUs(id) && inRotation(aws.account, arn).includes(id))
+      truth.violated(INVARIANT, `Pod ${pod.metadata.name} was evicted while ${id} still got new connections for it`);
+  });
+}
