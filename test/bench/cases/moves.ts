@@ -1,30 +1,16 @@
-import { TERMINATE_HOOK } from "../../sandbox/aws/model.ts";
 import { apply } from "../../sandbox/manifests.ts";
 import { until } from "../../sandbox/until.ts";
 import { deployment } from "../../sandbox/workloads.ts";
-import { kubectlDrain } from "../rivals.ts";
+import { drainWithKubectl } from "../rivals.ts";
 import { onStage, PATIENCE, untilReady } from "../stage.ts";
 
 const MARK = "status-taint.cluster-autoscaler.kubernetes.io/node-drainer";
-
-/** What a hand-made hook handler does: no marks, and no launch hook. */
-function drainWithKubectl(sandbox) {
-  const hook = { ...TERMINATE_HOOK, name: "kubectl" };
-  sandbox.addGroup({ name: "workers", hooks: [hook] });
-  sandbox.delivers = () => false;
-  sandbox.aws.onAction(async ({ instanceId, endedAt }) => {
-    if (endedAt) return;
-    await kubectlDrain(sandbox, sandbox.instance(instanceId).node);
-    const address = { AutoScalingGroupName: "workers", LifecycleHookName: hook.name, InstanceId: instanceId };
-    sandbox.aws.perform("autoscaling:CompleteLifecycleAction", { ...address, LifecycleActionResult: "CONTINUE" });
-  });
-}
 
 const CONTESTANTS = {
   "node-drainer": {},
   // Pods that tolerate the mark are scheduled as if it were not there, while all else stays the same.
   "node-drainer without the marks": { tolerations: [{ key: MARK, operator: "Exists" }] },
-  "kubectl drain on each hook": { setUp: drainWithKubectl },
+  "kubectl drain on each hook": { setUp: (sandbox) => drainWithKubectl(sandbox, { name: "workers" }) },
 };
 
 const roll = (nodes: number, { tolerations, setUp = (sandbox) => sandbox.addGroup({ name: "workers" }) }) =>
