@@ -6,6 +6,7 @@ import { isAboutToLaunch, stateOf } from "../model/instance-state.ts";
 import type { PodView } from "../model/pod.ts";
 import type { Needs } from "../worker/job.ts";
 
+export const NO_NODE = "no other node stays or is coming";
 const KNOWN_FOR_MS = 5 * SECOND;
 /** Only pods that ask for it run on such a node. */
 const RESERVED =
@@ -31,7 +32,7 @@ export class Successors {
 
   /** Why to wait no longer, if there is a reason. */
   async whyNone(family: string): Promise<string | undefined> {
-    if (!(await this.room.get("", () => this.nodeStaysOrComes()))) return "no other node stays or is coming";
+    if (!(await this.room.get("", () => this.nodeStaysOrComes()))) return NO_NODE;
     return this.job.clock.now() >= this.giveUpAt(family) ? "no other got Ready within READY_TIMEOUT" : undefined;
   }
 

@@ -7,7 +7,7 @@ import { type Elsewhere, familyOf, type Standing, standingElsewhere } from "../.
 import { hasLocalDisk } from "../../../rollout/moves.ts";
 import type { Needs } from "../../../worker/job.ts";
 import type { Pass } from "../../stage.ts";
-import { exclusiveClaim, Successors } from "../../successors.ts";
+import { exclusiveClaim, NO_NODE, Successors } from "../../successors.ts";
 import { Keepers } from "./keeper.ts";
 
 /** A controller that has made no pod by then is not going to. */
@@ -44,7 +44,8 @@ export class Decider {
     const why = covered ? "another serves" : await this.whyNotWait(pod, standing, elsewhere, pass);
     if (!why) return { stays: true };
     await this.keepers.resign(pod.uid);
-    return { stays: false, dark: serving.length === 0 ? why : undefined };
+    // With no node to go to, the pods that still serve are going as well, and may each see the other.
+    return { stays: false, dark: serving.length === 0 || why === NO_NODE ? why : undefined };
   }
 
   /** When the wait ends, if nothing changes. */
