@@ -2,6 +2,7 @@ import {
   AutoScalingClient,
   type DesiredConfiguration,
   StartInstanceRefreshCommand,
+  TerminateInstanceInAutoScalingGroupCommand,
 } from "@aws-sdk/client-auto-scaling";
 import { GetFunctionConfigurationCommand, InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import { MINUTE, SECOND } from "../base/clock.ts";
@@ -85,6 +86,14 @@ export class OperatorCalls {
     if (!raw) return undefined;
     const answer = JSON.parse(new TextDecoder().decode(raw.Payload) || "null");
     return raw.FunctionError ? { failure: String(answer?.errorMessage ?? raw.FunctionError) } : { answer };
+  }
+
+  /** The group launches another in its place. */
+  async terminate(InstanceId: string): Promise<void> {
+    const input = { InstanceId, ShouldDecrementDesiredCapacity: false };
+    await this.scaling
+      .send(new TerminateInstanceInAutoScalingGroupCommand(input), inTime())
+      .catch(unless(undefined, "autoscaling:TerminateInstanceInAutoScalingGroup"));
   }
 
   /** The refresh's id, or `undefined` if one is running already. */

@@ -19,7 +19,7 @@ export interface Whereabouts {
   context?: string;
 }
 
-type Connection = Pick<Session, "source" | "startRefresh" | "setups"> & { settingsGuessed?: string };
+type Connection = Pick<Session, "source" | "startRefresh" | "setups" | "desk"> & { settingsGuessed?: string };
 
 /** A context that is for the named cluster beats the current one, which is only where its owner last looked. */
 export function chooseContext(contexts: KubeContext[], name?: string, cluster?: string): KubeContext | undefined {
@@ -84,5 +84,10 @@ export async function connect(where: Whereabouts, env: NodeJS.ProcessEnv): Promi
   const own = { startRefresh: calls.startRefresh.bind(calls), setups: new GroupSetups(account) };
   if (where.function) return { ...own, source: functionSource(calls, where.function, region, cluster.name) };
   const source = await operatorSource(calls, { clusterName, account, context, env });
-  return { ...own, source, settingsGuessed: source.deployed.unreadable ?? source.deployed.badSettings };
+  return {
+    ...own,
+    source,
+    desk: source.desk,
+    settingsGuessed: source.deployed.unreadable ?? source.deployed.badSettings,
+  };
 }

@@ -19,6 +19,7 @@ export const HELP = {
       "node-drainer status --watch",
       "node-drainer plan workers",
       "node-drainer roll workers --batch 25%",
+      "node-drainer pause workers",
     ),
     exitCodes("yes, or done", "no: the set-up is unsound, a drain could never finish, or a roll-out failed"),
     "\nNO_COLOR turns colours off.",
@@ -53,6 +54,28 @@ export const HELP = {
       "every drain can finish",
       "a drain could never finish or, with --strict, there is no room or no Ready pod",
     ),
+  ],
+  pause: [
+    section("Examples", "node-drainer pause", "node-drainer pause kafka"),
+    exitCodes("it is paused"),
+    "\nA drain goes on by itself only when its lifecycle hook is about to reach its own limit.",
+  ],
+  resume: [
+    section("Examples", "node-drainer resume", "node-drainer resume kafka"),
+    exitCodes("it is not paused any more", "the group stays paused, because the whole cluster is"),
+  ],
+  extend: [
+    section("Examples", "node-drainer extend ip-10-0-1-23 --by 2h", "node-drainer extend i-0123456789abcdef0 --by 30m"),
+    exitCodes("the deadline has moved", "it has no deadline that can move"),
+  ],
+  release: [
+    section("Examples", "node-drainer release ip-10-0-1-23", "node-drainer release i-0123456789abcdef0 --yes"),
+    exitCodes("the wait is over", "declined, or no hook of ours holds the instance"),
+  ],
+  replace: [
+    section("Examples", "node-drainer replace 10.0.1.23", "node-drainer replace i-0123456789abcdef0 --yes"),
+    exitCodes("the instance has left", "refused, declined, or the drain ran out of time"),
+    "\nThe drain goes on if you leave. Run the command again to follow it.",
   ],
   roll: [
     section(

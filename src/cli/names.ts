@@ -9,11 +9,11 @@ import type { Source } from "./session.ts";
 
 // From what was typed to the group, instance or node that it names.
 
-const instanceIdIn = (typed: string): string | undefined =>
+export const instanceIdIn = (typed: string): string | undefined =>
   /^(?:aws:\/\/.*\/)?(i-(?:[\da-f]{8}|[\da-f]{17}))$/.exec(typed.toLowerCase())?.[1];
 
 /** EC2 names a host after its address, unless its subnet says otherwise. */
-const nodeNameIn = (typed: string): string =>
+export const nodeNameIn = (typed: string): string =>
   isIPv4(typed) ? `ip-${typed.replaceAll(".", "-")}` : typed.toLowerCase().replace(/^nodes?\/(?=.)/, "");
 
 const isUntagged = ({ reason }: NotFound): boolean => reason.includes("does not carry the tag");

@@ -1,3 +1,4 @@
+import { createHooks } from "../aws/hooks.ts";
 import type { Account, OperatorCalls } from "../aws/operator.ts";
 import { patiently } from "../aws/retry.ts";
 import { createSdk } from "../aws/sdk.ts";
@@ -6,12 +7,15 @@ import { messageOf } from "../base/errors.ts";
 import { Scope } from "../base/scope.ts";
 import { readSettings, type Settings } from "../config/settings.ts";
 import { check } from "../inspect/check.ts";
-import type { Deployed, Inspection } from "../inspect/inspection.ts";
+import type { Deployed } from "../inspect/inspection.ts";
 import { plan } from "../inspect/plan.ts";
 import { status } from "../inspect/status.ts";
 import { createInspection } from "../invocation.ts";
+import { createCluster } from "../kubernetes/cluster.ts";
 import { HttpsTransport } from "../kubernetes/https-transport.ts";
 import type { KubeContext } from "../kubernetes/operator-kubeconfig.ts";
+import type { Desk, Hands } from "./controls/desk.ts";
+import { whoIs } from "./controls/who.ts";
 import { assertSameCluster } from "./same-cluster.ts";
 import type { Source } from "./session.ts";
 
@@ -45,7 +49,10 @@ async function readDeployed(calls: OperatorCalls, place: Place): Promise<{ setti
 }
 
 /** Answers on this machine, with the operator's own AWS profile and kubeconfig. */
-export async function operatorSource(calls: OperatorCalls, place: Place): Promise<Source & { deployed: Deployed }> {
+export async function operatorSource(
+  calls: OperatorCalls,
+  place: Place,
+): Promise<Source & { deployed: Deployed; desk: Desk }> {
   const { account, context } = place;
   const signIn = () => context?.access(account.profile) ?? Promise.reject(new Error("no kubeconfig context is set"));
   // Before any request's timeout runs, as a plug-in may wait for a browser.
@@ -62,11 +69,15 @@ export async function operatorSource(calls: OperatorCalls, place: Place): Promis
   const { api } = createSdk(account);
 
   /** Each answer is read afresh. */
-  async function inspect<Answer>(ask: (inspection: Inspection) => Promise<Answer>): Promise<Answer> {
+  async function inspect<Answer>(ask: (hands: Hands) => Promise<Answer>): Promise<Answer> {
     const scope = new Scope(systemClock);
     const aws = patiently(api, scope, Math.random);
     try {
-      return await ask(createInspection(aws, transport, { settings, scope, askedBy: "operator", deployed }));
+      return await ask({
+        ...createInspection(aws, transport, { settings, scope, askedBy: "operator", deployed }),
+        leases: createCluster(transport, scope).leases,
+        complete: createHooks(aws, systemClock).complete,
+      });
     } finally {
       scope.close();
     }
@@ -75,6 +86,7 @@ export async function operatorSource(calls: OperatorCalls, place: Place): Promis
   if (context && access) await inspect((inspection) => assertSameCluster(inspection, api, context.name, access));
   return {
     deployed,
+    desk: { use: inspect, who: () => whoIs(account), terminate: (instanceId) => calls.terminate(instanceId) },
     check: () => inspect(check),
     status: (group) => inspect((inspection) => status(inspection, group)),
     plan: (target) => inspect((inspection) => plan(inspection, target)),

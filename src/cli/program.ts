@@ -5,6 +5,7 @@ import { messageOf } from "../base/errors.ts";
 import { parseDuration } from "../config/duration.ts";
 import { checkCommand, planCommand, statusCommand, watchCommand } from "./commands.ts";
 import type { Whereabouts } from "./connect.ts";
+import { defineControls } from "./controls/define.ts";
 import { HELP } from "./help.ts";
 import { type Batch, parseBatch } from "./roll/batch.ts";
 import { addAlarm, parseCanary, parseSoak, parseVersion } from "./roll/options.ts";
@@ -51,7 +52,7 @@ const intervalOption = (): Option =>
 export function defineCommands(program: Command, execute: Execute): Command {
   program
     .name("node-drainer")
-    .description("See, test and roll the Auto Scaling groups that node-drainer looks after.")
+    .description("See, test, roll and steer the Auto Scaling groups that node-drainer looks after.")
     .version(version)
     .addOption(
       new Option("--function <name>", "ask the deployed function, in place of using your kubeconfig")
@@ -137,5 +138,7 @@ export function defineCommands(program: Command, execute: Execute): Command {
       if (groups.length > 0 && given.allGroups) self.error("error: give either groups or --all-groups");
       return run((session) => rollCommand(session, groups, { ...rest, all, force, yes, intervalMs, soakMs, alarms }));
     });
+
+  defineControls({ command, run, name, interval: intervalOption() });
   return program;
 }

@@ -3,6 +3,7 @@ import type { RefreshPreferences } from "../aws/operator.ts";
 import type { Clock } from "../base/clock.ts";
 import type { CheckAnswer, NotFound, PlanAnswer, StatusAnswer } from "../inspect/answers.ts";
 import type { PlanTarget } from "../model/plan.ts";
+import type { Desk } from "./controls/desk.ts";
 import type { Terminal } from "./terminal.ts";
 
 /** Who answers: this machine with the operator's rights, or the deployed function with its own. */
@@ -23,6 +24,8 @@ export interface Session {
   ): Promise<string | undefined>;
   /** With the operator's rights too. */
   setups: Pick<GroupSetups, "of" | "version" | "healthCheckSeconds">;
+  /** Missing with `--function`. */
+  desk?: Desk;
   clock: Clock;
   out: Terminal;
   err: Terminal;

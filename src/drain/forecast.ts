@@ -46,7 +46,8 @@ export class Forecaster {
     const answers = await Promise.all(STAGES.map((stage) => read(stage.reads, stage.forecast(scene))));
     const pods = planned.pods.map(({ plan }) => plan);
     const waits = [...answers.flatMap((each) => each ?? []), ...waitsOfPods(pods, this.sources.settings.drainTimeout)];
-    const afterThePods = ({ kind }: PlannedWait): number => Number(kind === "volume" || kind === "moved-pods");
+    const afterThePods = ({ kind }: PlannedWait): number =>
+      Number(["volume", "moved-pods", "pre-terminate"].includes(kind));
     return { pods, notes: planned.notes, waits: waits.sort((one, other) => afterThePods(one) - afterThePods(other)) };
   }
 

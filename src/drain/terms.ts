@@ -30,5 +30,5 @@ export function termsFor(job: Needs<"times" | "tracker">, node: NodeView): Terms
   }
   const urgent = !!WORK[work].hurried;
   const force = settings.onDrainTimeout === "force" && !urgent;
-  return { since: times.since, deadline: times.deadline, kubeletDead, force, urgent };
+  return { since: times.windowStart, deadline: times.deadline, kubeletDead, force, urgent };
 }

@@ -59,6 +59,18 @@ export interface WaitStatus {
   blockerSince: string | null;
   /** An invocation is working on it. */
   attended: boolean | null;
+  /** Its deadline stands still, and `deadline` is `limit` meanwhile. */
+  paused: boolean;
+  /** The latest that the hook allows the deadline to be. */
+  limit: string | null;
+}
+
+export interface ControlStatus {
+  /** `extend`, `release` or `replace`. */
+  kind: string;
+  by: string;
+  at: string;
+  seconds: number | null;
 }
 
 export interface InstanceStatus {
@@ -76,6 +88,12 @@ export interface InstanceStatus {
   protectedFromScaleIn: boolean;
   wait: WaitStatus | null;
   note: string | null;
+  /** What people have asked for it. */
+  controls: ControlStatus[];
+  /** The node's annotations for a user's own steps. */
+  ownSteps: string[];
+  /** Its drain is over, and these hooks of other parties may be what keeps it. */
+  heldBy: string[];
   /** For a retained instance: the commands that let it go. */
   release: { drainAgain: string; skipDrain: string | null } | null;
 }
@@ -101,6 +119,7 @@ export interface GroupStatus {
   /** In-service instances whose machine is on. */
   inService: number;
   suspendedProcesses: string[];
+  paused: { scope: "cluster" | "group"; by: string; at: string } | null;
   /** The template from which launches keep failing. */
   failingTemplate: string | null;
   /** What it launches now, with numbered versions. */

@@ -4,6 +4,7 @@ import { isInService, isRetained, isWaiting, stateOf } from "../model/instance-s
 import { isOn, type Machine } from "../model/machine.ts";
 import { isReady, type NodeView } from "../model/node.ts";
 import { storedWork } from "../model/work.ts";
+import { type Controls, steeringOf } from "../state/controls.ts";
 import { marksOf } from "../state/marks.ts";
 import type { InstanceStatus, WaitStatus } from "./answers.ts";
 import { shell } from "./shell.ts";
@@ -19,6 +20,9 @@ export interface Facts {
   outdated?: boolean;
   unhealthy?: string;
   wait: WaitStatus | null;
+  controls: Controls;
+  /** See `InstanceStatus`. */
+  heldBy: string[];
 }
 
 /** Auto Scaling goes on calling it InService until its next health check. */
@@ -32,7 +36,8 @@ function shownState({ instance, machine, unhealthy, wait }: Facts): InstanceStat
   return isInService(instance) && (!instance.healthy || unhealthy) ? "unhealthy" : shown;
 }
 
-function noteOn({ instance, machine, hooks, unhealthy, wait }: Facts): string | null {
+function noteOn({ instance, machine, hooks, unhealthy, wait, heldBy }: Facts): string | null {
+  if (heldBy.length > 0) return `drained, held by another party's hook: ${heldBy.join(" or ")}`;
   if (isRetained(instance)) return "its drain was abandoned, and the group keeps it with the pods that are left";
   if (isGhost(instance, machine)) {
     const says = machine?.state === "unknown" ? "does not know it" : `says that it is ${machine?.state}`;
@@ -57,6 +62,16 @@ function releaseOf({ group, instance, hooks }: Facts): InstanceStatus["release"]
   };
 }
 
+function controlsOn({ group, instance, wait, controls }: Facts): InstanceStatus["controls"] {
+  const since = wait ? Date.parse(wait.since) : 0;
+  const steered = { group: group.name, instanceId: instance.id, work: wait?.work ?? undefined, since, began: since };
+  const { orders } = steeringOf(controls, steered);
+  // A replacement is asked for before its wait begins.
+  return controls.orders
+    .filter((order) => (order.kind === "replace" ? order.instanceId === instance.id : orders.includes(order)))
+    .map(({ kind, by, at, seconds = null }) => ({ kind, by, at, seconds }));
+}
+
 export function instanceStatus(facts: Facts): InstanceStatus {
   const { instance, machine, nodes, outdated, wait } = facts;
   const node = nodes?.get(instance.id);
@@ -76,6 +91,9 @@ export function instanceStatus(facts: Facts): InstanceStatus {
     protectedFromScaleIn: !!instance.protectedFromScaleIn,
     wait,
     note: noteOn(facts),
+    controls: controlsOn(facts),
+    ownSteps: node?.ownSteps ?? [],
+    heldBy: facts.heldBy,
     release: releaseOf(facts),
   };
 }

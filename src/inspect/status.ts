@@ -8,6 +8,7 @@ import { isActive, type Refresh } from "../model/refresh.ts";
 import { soakEndOf } from "../rollout/canary.ts";
 import { failedVersionsOf } from "../rollout/failed-versions.ts";
 import { Aim } from "../rollout/outdated.ts";
+import { controlsIn, pauseOf } from "../state/controls.ts";
 import { type GroupRecord, groupRecordOf, recordOfGroup } from "../state/group-record.ts";
 import { assessLiveness } from "../upkeep/liveness.ts";
 import { ourHooks } from "../worker/action.ts";
@@ -15,6 +16,7 @@ import type { GroupStatus, NotFound, RefreshStatus, StatusAnswer } from "./answe
 import { Gaps, type Inspection } from "./inspection.ts";
 import { instanceStatus, isGhost } from "./instance-status.ts";
 import { findGroup, isNotFound } from "./not-found.ts";
+import { otherPartiesHolding } from "./other-parties.ts";
 import { waitStatus } from "./wait-status.ts";
 
 interface ClusterState {
@@ -73,21 +75,27 @@ async function groupStatus(
       group.templates.some((own) => template.startsWith(`launch template ${own.name} version `)),
     );
 
-  const instances = await mapLimited(group.instances, 10, async (instance) =>
-    instanceStatus({
-      ...{ group, instance, hooks, nodes },
+  const controls = controlsIn(leases ?? []);
+  const pause = pauseOf(controls, name);
+  const instances = await mapLimited(group.instances, 10, async (instance) => {
+    const wait = await waitStatus(inspection, { group, instance, hooks, leases });
+    const holding = otherPartiesHolding(inspection, { group, instance, wait, leases, node: nodes?.get(instance.id) });
+    const heldBy = (await gaps.read(`What holds ${instance.id}`, holding)) ?? [];
+    return instanceStatus({
+      ...{ group, instance, hooks, nodes, controls, heldBy },
       machine: machines?.get(instance.id),
       outdated: aim && !aim.sourceOf(instance),
       unhealthy: liveness?.unhealthy.find(({ instanceId }) => instanceId === instance.id)?.reason,
-      wait: await waitStatus(inspection, { group, instance, hooks, leases }),
-    }),
-  );
+      wait: heldBy.length > 0 ? null : wait,
+    });
+  });
   const serving = group.instances.filter((each) => isInService(each) && !isGhost(each, machines?.get(each.id)));
   return {
     name,
     desiredCapacity: group.desiredCapacity,
     inService: serving.length,
     suspendedProcesses: group.suspendedProcesses,
+    paused: pause ? { scope: pause.group === undefined ? "cluster" : "group", by: pause.by, at: pause.at } : null,
     failingTemplate: record?.failedLaunches?.reported ? record.failedLaunches.template : null,
     templates: aim?.templates.map(describeTemplate) ?? [],
     failedVersions: [...(failedVersions ?? []), ...failedElsewhere].map(({ template, reason, at }) => ({

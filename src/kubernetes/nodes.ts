@@ -2,13 +2,14 @@ import type { V1Node } from "@kubernetes/client-node";
 import { type Clock, SECOND } from "../base/clock.ts";
 import { Memo } from "../base/memo.ts";
 import type { Cluster } from "../model/cluster.ts";
-import type { NodeView } from "../model/node.ts";
+import { type NodeView, stepOf } from "../model/node.ts";
 import { type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import type { Follower } from "./live.ts";
 
 export const INSTANCE_LABEL = "node-drainer/instance";
 export const MARKS_ANNOTATION = "node-drainer/marks";
 export const EXCLUDE_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
+const STEP_ANNOTATION = "node-drainer/step";
 const SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 export const instanceIdOf = (providerId = ""): string | undefined =>
@@ -40,6 +41,10 @@ function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeVi
     excludeLabel: metadata.labels?.[EXCLUDE_LABEL],
     scaleDownDisabled: metadata.annotations?.[SCALE_DOWN_DISABLED],
     attachedVolumes: status.volumesAttached?.length ?? 0,
+    ownSteps: Object.keys(metadata.annotations ?? {})
+      .filter(stepOf)
+      .sort(),
+    shownStep: metadata.annotations?.[STEP_ANNOTATION],
     marks: metadata.annotations?.[MARKS_ANNOTATION],
   };
 }
@@ -77,7 +82,7 @@ export function createNodes(client: Client, follower: Follower, clock: Clock): C
     },
     followNamed: (name, scope) => follower.follow(nodes({ fieldSelector: `metadata.name=${fieldValue(name)}` }), scope),
     followAll: (scope, firstPageOnly) => follower.follow({ ...nodes(), firstPageOnly }, scope),
-    async patch(node, { marks, labelled, cordoned, excludeLabel, taints, scaleDownDisabled }) {
+    async patch(node, { marks, labelled, cordoned, excludeLabel, taints, scaleDownDisabled, shownStep }) {
       const body = {
         metadata: {
           resourceVersion: node.version,
@@ -87,6 +92,7 @@ export function createNodes(client: Client, follower: Follower, clock: Clock): C
           },
           annotations: {
             [MARKS_ANNOTATION]: marks,
+            ...(shownStep !== undefined && { [STEP_ANNOTATION]: shownStep }),
             ...(scaleDownDisabled !== undefined && { [SCALE_DOWN_DISABLED]: scaleDownDisabled }),
           },
         },

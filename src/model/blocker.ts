@@ -3,6 +3,8 @@ import { count, firstFew } from "../base/text.ts";
 import type { PlannedWait } from "./plan.ts";
 export type PlannedKind =
   | "turn"
+  | "pre-drain"
+  | "pre-terminate"
   | "replacement"
   | "load-balancer"
   | "replace-first"
@@ -55,6 +57,13 @@ const KINDS = {
     planned: "replacement",
   }),
   turn: kind(({ limit }: { limit: number }) => `its turn (MAX_CONCURRENT_DRAINS is ${limit})`, { planned: "turn" }),
+  paused: kind(({ subject, by }: Named & { by: string }) => `resume, as ${by} has paused ${subject}`),
+  "pre-drain": kind(({ subject }: Named) => `its own step before the drain: annotation ${subject} to be removed`, {
+    planned: "pre-drain",
+  }),
+  "pre-terminate": kind(({ subject }: Named) => `its own step after the drain: annotation ${subject} to be removed`, {
+    planned: "pre-terminate",
+  }),
   "group-balancers": kind(() => "Auto Scaling to take it out of the group's own load balancers, before the hook", {
     planned: "load-balancer",
   }),

@@ -1,5 +1,5 @@
 export const NAMESPACE = "node-drainer";
-export type LeaseKind = "instance" | "turn" | "cordon" | "keeper" | "group";
+export type LeaseKind = "instance" | "turn" | "cordon" | "keeper" | "group" | "controls";
 
 export interface LeaseContent {
   name: string;

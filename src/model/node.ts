@@ -27,6 +27,9 @@ export interface NodeView {
   /** The value of the annotation that keeps cluster-autoscaler from removing it. */
   scaleDownDisabled?: string;
   attachedVolumes: number;
+  /** The keys of the annotations that name a user's own steps, and the step whose time we have shown to have come. */
+  ownSteps?: string[];
+  shownStep?: string;
   /** Our annotation, unparsed. */
   marks?: string;
 }
@@ -39,8 +42,15 @@ export interface NodePatch {
   cordoned?: boolean;
   scaleDownDisabled?: string | null;
   excludeLabel?: string | null;
+  shownStep?: string | null;
   taints?: Taint[];
 }
+
+export type Step = "pre-drain" | "pre-terminate";
+
+/** The kind of a user's own step that an annotation's key names, if it names one. */
+export const stepOf = (key: string): Step | undefined =>
+  /^(pre-drain|pre-terminate)\.node-drainer\//.exec(key.toLowerCase())?.[1] as Step | undefined;
 
 export const isReady = (node: NodeView | undefined): boolean => node?.ready?.status === "True";
 

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { iso, MINUTE, SECOND } from "../base/clock.ts";
-import { isCordonedByUs, type NodePatch, type NodeView, type Taint } from "../model/node.ts";
+import { isCordonedByUs, type NodePatch, type NodeView, type Step, type Taint } from "../model/node.ts";
 import { optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
 
 /** cluster-autoscaler leaves taints with this prefix out of the template that it copies from a node. */
@@ -22,6 +22,8 @@ const schema = z.looseObject({
       bootId: optionalText,
       begun: optionalFlag,
       volumes: optionalFlag,
+      /** The user's own step whose time has come. */
+      step: optionalText,
       interruptAt: z.optional(storedTime),
       /** When it set out to leave its load balancers. From then on no other node counts on it as a target. */
       exitAt: z.optional(storedTime),
@@ -82,7 +84,9 @@ function patchFor(
 ): NodePatch | undefined {
   // Parsing puts the fields in the schema's order, so equal marks are equal text.
   const text = marks.leaving || marks.avoid || marks.protectedSince ? JSON.stringify(schema.parse(marks)) : null;
-  const all = { ...changes, taints: taintsFor(node, marks, changes.taints) };
+  const step = marks.leaving?.step;
+  const shownStep = step === node.shownStep ? undefined : (step ?? null);
+  const all = { ...changes, shownStep, taints: taintsFor(node, marks, changes.taints) };
   const changed = text !== (node.marks ?? null) || Object.values(all).some((value) => value !== undefined);
   return changed ? { marks: text, labelled: !!marks.leaving, ...all } : undefined;
 }
@@ -156,6 +160,13 @@ export const excludeFromBalancers =
     const leaving = { ...marks.leaving, exitAt: marks.leaving.exitAt ?? iso(at) };
     if (isExcluded(node)) return patchFor(node, { ...marks, leaving });
     return patchFor(node, { ...marks, leaving, exclusion: { previous: node.excludeLabel } }, { excludeLabel: "true" });
+  };
+
+export const showStep =
+  (step: Step): Edit =>
+  (node) => {
+    const marks = marksOf(node);
+    return marks.leaving && patchFor(node, { ...marks, leaving: { ...marks.leaving, step } });
   };
 
 /** Both in one write. */

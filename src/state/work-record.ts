@@ -39,6 +39,9 @@ const schema = z.looseObject({
   blockerSince: z.optional(storedTime),
   /** The notice that the drain is blocked has gone out. */
   notified: optionalFlag,
+  /** The controls that `deadline` takes into account. */
+  paused: optionalFlag,
+  extendedSeconds: z.optional(z.number()),
   /** The instance refresh that began the drain, whether on its way back, and whether it asked for a rollback. */
   refresh: optionalText,
   back: optionalFlag,

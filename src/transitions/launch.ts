@@ -36,8 +36,8 @@ export class LaunchGate implements Task {
     this.refresh ??= new RefreshLaunch(this.job);
     const searchAt = times.began + SEARCH_AFTER_MS;
     const node = await (now >= times.deadline ? tracker.findAsOf(times.deadline) : tracker.find(now >= searchAt));
-    if (!this.awakeNode && !lock.noted.passed && !isReady(node) && (await this.refresh.followsFailedCanary()))
-      return abandon("the canary before it has failed");
+    const mayBeSpare = !this.awakeNode && !lock.noted.passed && !isReady(node) && !times.steering.pause;
+    if (mayBeSpare && (await this.refresh.followsFailedCanary())) return abandon("the canary before it has failed");
     if (!node) return this.notYet(wait({ kind: "no-node" }, now < searchAt ? searchAt : undefined));
     if (interruptionOf(node, now) !== undefined) return abandon("the Spot instance is being interrupted");
 

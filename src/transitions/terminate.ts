@@ -83,6 +83,10 @@ export class Termination implements Task {
     return { ...abandon(reason), pods: left };
   }
 
+  async podsLeft(): Promise<string[] | undefined> {
+    return this.drain?.podsLeft();
+  }
+
   async tidy(): Promise<void> {
     await this.drain?.tidy();
   }

@@ -6,6 +6,7 @@ import { isRefusal } from "../model/refusal.ts";
 import { markForRefresh } from "../rollout/node-marks.ts";
 import { isDrained, marksOf } from "../state/marks.ts";
 import { taskFor } from "../transitions/tasks.ts";
+import { tendControls } from "../upkeep/controls.ts";
 import { removeDeadNodes } from "../upkeep/dead-nodes.ts";
 import { removeStaleLeases } from "../upkeep/leases.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
@@ -74,6 +75,7 @@ export const actorFor = (rt: Runtime): Actor => ({
         return settleMarkedNodes(rt, { nodes, leases: stored.leases, groups: [] }, attempt);
       }),
       removeDeadNodes(rt, stored.groups, stored.allNodes, attempt),
+      notOurs && attempt("the controls", () => tendControls(rt, stored)),
       notOurs && attempt("Leases", async () => removeStaleLeases(rt, { ...stored, notOurs: await notOurs })),
     ]),
 });

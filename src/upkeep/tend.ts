@@ -3,12 +3,13 @@ import type { LeaseView } from "../model/lease.ts";
 import type { NodeView } from "../model/node.ts";
 import { markForRefresh } from "../rollout/node-marks.ts";
 import { tendRefresh } from "../rollout/tend-refresh.ts";
+import { controlsIn, pauseOf } from "../state/controls.ts";
 import { changeGroupRecord, type GroupRecord, recordOfGroup } from "../state/group-record.ts";
 import type { Runtime } from "../worker/runtime.ts";
 import { assessLiveness, type Unhealthy } from "./liveness.ts";
 import type { Attempt } from "./marked-nodes.ts";
 import { markNotices } from "./notices.ts";
-import { chooseToRetire, retire } from "./retire.ts";
+import { chooseToRetire, logAbout, retire } from "./retire.ts";
 import { cordonRunningPool } from "./running-pool.ts";
 
 export interface Surroundings {
@@ -39,7 +40,9 @@ export async function tendGroup(
     return found;
   });
   const candidate = liveness && (await attempt(what, () => chooseToRetire(rt, group, liveness, noticed)));
-  if (candidate) await attempt(what, () => retire(rt, group, candidate));
+  const pause = pauseOf(controlsIn(leases), group.name);
+  if (candidate && pause) logAbout(rt, candidate).info(`Not replaced yet: paused by ${pause.by}`);
+  else if (candidate) await attempt(what, () => retire(rt, group, candidate));
   return liveness?.unhealthy ?? [];
 }
 

@@ -2,6 +2,7 @@ import { HOUR, iso, MINUTE, SECOND, wholeSecond, within } from "../base/clock.ts
 import type { Group } from "../model/group.ts";
 import type { Activity } from "../model/hook.ts";
 import { isInterruption, SPOT_WARNING_MS, WORK, type Work } from "../model/work.ts";
+import { type Controls, NO_CONTROLS, type Steering, steeringOf } from "../state/controls.ts";
 import type { WorkRecord } from "../state/work-record.ts";
 import type { Reader } from "./runtime.ts";
 
@@ -31,6 +32,9 @@ export class WaitTimes {
   began: number;
   /** A node that has passed its gate may be held past its timeout, until then. */
   heldUntil = 0;
+  /** Missing until they have been read. The deadline of the last invocation, which knew them, stands in. */
+  controls: Controls | undefined;
+  private recordedDeadline = 0;
 
   constructor(
     private readonly rt: Sources,
@@ -40,12 +44,34 @@ export class WaitTimes {
     this.began = this.since;
   }
 
+  get steering(): Steering {
+    const { group, instanceId, work } = this.waiter;
+    const { since, began } = this;
+    return steeringOf(this.controls ?? NO_CONTROLS, { group: group.name, instanceId, work, since, began });
+  }
+
+  /** The latest that the hook allows. */
+  get limit(): number {
+    const { globalTimeout = Number.POSITIVE_INFINITY } = this.waiter;
+    return this.began + globalTimeout - Math.min(2 * MINUTE, globalTimeout / 20);
+  }
+
+  /** Under a pause it is the limit, and afterwards later by as long as the pause has lasted. */
   get deadline(): number {
-    const { work, globalTimeout = Number.POSITIVE_INFINITY } = this.waiter;
-    const margin = Math.min(2 * MINUTE, globalTimeout / 20);
-    const { timeout } = WORK[work];
-    const wanted = Math.max(this.since + (timeout ? this.rt.settings[timeout] : SPOT_WARNING_MS), this.heldUntil);
-    return Math.min(wanted, this.began + globalTimeout - margin);
+    const { pause, stoodStillMs } = this.steering;
+    const recorded = this.controls ? 0 : this.recordedDeadline;
+    const wanted = Math.max(this.since + stoodStillMs + this.allowedMs, this.heldUntil, recorded);
+    return pause && Number.isFinite(this.limit) ? this.limit : Math.min(wanted, this.limit);
+  }
+
+  /** Where the timetable starts: a pause moves it together with the deadline. */
+  get windowStart(): number {
+    return Math.max(this.since, this.deadline - this.allowedMs);
+  }
+
+  private get allowedMs(): number {
+    const { timeout } = WORK[this.waiter.work];
+    return timeout ? this.rt.settings[timeout] + this.steering.extendedMs : SPOT_WARNING_MS;
   }
 
   get stored(): Pick<WorkRecord, "since" | "began" | "deadline"> {
@@ -76,7 +102,8 @@ export class WaitTimes {
     if (since < this.since && since < ((await this.openActivity())?.startedAt ?? 0) - SKEW_MS) return false;
     this.since = since;
     this.began = Date.parse(record.began);
-    if (WORK[work].task === "gate") this.heldUntil = Date.parse(record.deadline);
+    this.recordedDeadline = Date.parse(record.deadline);
+    if (WORK[work].task === "gate" && !record.paused) this.heldUntil = this.recordedDeadline;
     return true;
   }
 

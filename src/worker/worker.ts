@@ -8,6 +8,7 @@ import { isOverdue, Lock } from "../state/lock.ts";
 import type { Action } from "./action.ts";
 import { BlockerReport } from "./blocker-report.ts";
 import { reportCompletion, reportLostToSpot } from "./completion-report.ts";
+import { ControlWatch } from "./control-watch.ts";
 import { type Complete, hasFailed, type Job, type Next, type Task, type Wait, wait } from "./job.ts";
 import { LockTaker } from "./lock-taker.ts";
 import { NodeTracker } from "./node-tracker.ts";
@@ -66,6 +67,7 @@ class Worker {
   private lookingAhead: Promise<void> | undefined;
   private readonly report: BlockerReport;
   private readonly taker: LockTaker;
+  private readonly controls: ControlWatch;
 
   constructor(
     private readonly job: Job,
@@ -74,6 +76,7 @@ class Worker {
   ) {
     this.report = new BlockerReport(job);
     this.taker = new LockTaker(job);
+    this.controls = new ControlWatch(job);
   }
 
   async run(): Promise<Answer> {
@@ -110,7 +113,10 @@ class Worker {
       const isLast = clock.now() >= times.deadline;
       await this.assignment.action?.endIfSuperseded(isLast ? "afresh" : undefined);
       if (this.assignment.action?.ended)
-        return { outcome: "ended", reason: "the lifecycle action was ended by someone else, or timed out" };
+        return {
+          outcome: "ended",
+          reason: this.controls.released ?? "the lifecycle action was ended by someone else, or timed out",
+        };
       if (lock.lost) return { outcome: "busy", reason: "another invocation has taken over" };
       let next: Next;
       try {
@@ -123,7 +129,9 @@ class Worker {
       if (scope.closed || lock.lost || this.assignment.action?.ended) continue;
       // The step may have moved the deadline, by resuming an earlier invocation's.
       if (next.kind === "wait" && isLast && clock.now() >= times.deadline)
-        next = await this.task.timeUp(describeBlockers(next.blockers), hasFailed(next));
+        next =
+          (await this.controls.beforeGivingUp(this.task, next)) ??
+          (await this.task.timeUp(describeBlockers(next.blockers), hasFailed(next)));
       if (next.kind === "complete") {
         try {
           return await this.complete(next);
@@ -163,6 +171,7 @@ class Worker {
     if (decided) return decided;
     if (!lock.acquired && !this.taker.doingWithout) {
       await this.job.confirm();
+      this.controls.start();
       this.lookingAhead ??= this.task.lookAhead?.().catch(() => {});
     }
     // Once the cluster is back, all who waited for it ask for the lock before they go on.
@@ -175,7 +184,7 @@ class Worker {
       return standBy ? next : { outcome: "busy", reason: describeBlockers(next.blockers) };
     }
     await this.lookingAhead;
-    return this.task.step();
+    return (await this.controls.beforeStep(this.task)) ?? this.task.step();
   }
 
   /** Every sweep joins work that has no lock, so each makes way for the next. None could know of a Spot warning. */
@@ -192,7 +201,8 @@ class Worker {
     if (this.job.scope.closed) throw new Error("This invocation is out of time");
     if (!action && verdict.unsignalled) reportLostToSpot(this.job, verdict);
     if (!action) return { outcome: verdict.unsignalled ? "failed" : "drained", reason };
-    if (!(await action.complete(result))) return { outcome: "ended", reason: "the lifecycle action had ended already" };
+    if (!(await action.complete(result)))
+      return { outcome: "ended", reason: this.controls.released ?? "the lifecycle action had ended already" };
     reportCompletion(this.job, verdict);
     return { outcome: "completed", result, reason };
   }

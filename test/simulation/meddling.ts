@@ -60,7 +60,8 @@ export function meddle(world: World) {
     if (action.endedAt !== undefined) return;
     if (!action.hook.startsWith("node-drainer")) {
       // Another party's hook is answered by its owner.
-      clock.after(chance.between(SECOND, 100 * SECOND), () => action.endedAt ?? complete("CONTINUE")(world, action));
+      const afterMs = world.plan.otherHookMs ?? chance.between(SECOND, 100 * SECOND);
+      clock.after(afterMs, () => action.endedAt ?? complete("CONTINUE")(world, action));
     } else if (meddling && !world.calm && chance.happens(meddling.chance)) {
       const kind = chance.pick(meddling.kinds);
       clock.after(meddling.afterMs ?? chance.between(0, chance.pick([1, 5, 60]) * SECOND), () => {

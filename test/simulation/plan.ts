@@ -39,6 +39,8 @@ export interface Plan {
   story: ({ at: number; what: keyof typeof HAPPENINGS } & Record<string, unknown>)[];
   /** Things that people and machines do to an instance while one of our hooks holds it. */
   meddling?: { chance: number; kinds: (keyof typeof MEDDLING)[]; afterMs?: number };
+  /** When another party answers its hook. Default: drawn from the first 100 s. */
+  otherHookMs?: number;
   faults?: FaultRates;
   /** By default it stands from the start, and for good. */
   obstacle?: { what: keyof typeof OBSTACLES; from?: number; until?: number };

@@ -47,6 +47,7 @@ export function weighSetup(proposal: Proposal, { all, rollback }: RollOptions): 
     const reason = `Auto Scaling cannot roll to version ${target.version}, whose image is a Systems Manager parameter`;
     causes.push({ reason, fix: "Set the group to that version, and use --all in place of --to." });
   }
+  if (group.paused) causes.push({ reason: `${group.paused.by} has paused its drains`, fix: "node-drainer resume" });
   const irreversible = rollback && rollbackObstacle(proposal);
   if (irreversible) {
     causes.push({ ...irreversible, reason: `Auto Scaling could not roll the group back: ${irreversible.reason}` });

@@ -1,5 +1,13 @@
+import { SECOND } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
-import type { GroupStatus, InstanceStatus, RefreshStatus, StatusAnswer, WaitStatus } from "../../inspect/answers.ts";
+import type {
+  ControlStatus,
+  GroupStatus,
+  InstanceStatus,
+  RefreshStatus,
+  StatusAnswer,
+  WaitStatus,
+} from "../../inspect/answers.ts";
 import { heading, indented, type Line, type Span, type Style, styled, table, textOf } from "../text.ts";
 import { gapLines } from "./gaps.ts";
 
@@ -31,6 +39,16 @@ export function blockerText({ blocker, attended }: WaitStatus): string {
   return blocker ? `${sweep}; before that: ${blocker}` : `${sweep}, or another party's hook`;
 }
 
+const toTheSecond = (time: string): string => time.replace(/\.\d+Z$/, "Z");
+const byAndWhen = ({ by, at }: { by: string; at: string }, now: number): string =>
+  `by ${by} at ${toTheSecond(at)}, ${formatDuration(now - Date.parse(at))} ago`;
+
+function controlRow(control: ControlStatus, now: number): Span[] {
+  const { kind, seconds } = control;
+  const done = { extend: "extended", release: "released", replace: "replaced" }[kind] ?? kind;
+  return [`${done}:`, `${seconds ? `${formatDuration(seconds * SECOND)} more, ` : ""}${byAndWhen(control, now)}`];
+}
+
 function waitRows(wait: WaitStatus, now: number): Span[][] {
   const { work, since, deadline } = wait;
   const rows = [
@@ -43,11 +61,13 @@ function waitRows(wait: WaitStatus, now: number): Span[][] {
   if (!deadline) return rows;
   const left = Date.parse(deadline) - now;
   const when = left >= 0 ? `in ${formatDuration(left)}` : `${formatDuration(-left)} ago`;
-  return [...rows, ["deadline:", `${deadline.replace(/\.\d+Z$/, "Z")}, ${when}`]];
+  const still = wait.paused ? "stands still, but the hook ends by " : "";
+  return [...rows, ["deadline:", `${still}${toTheSecond(deadline)}, ${when}`]];
 }
 
-function detailLines({ wait, note, release }: InstanceStatus, now: number): Line[] {
+function detailLines({ wait, note, release, controls = [] }: InstanceStatus, now: number): Line[] {
   const rows: Span[][] = [...(wait ? waitRows(wait, now) : []), ...(note ? [["note:", note]] : [])];
+  rows.push(...controls.map((control) => controlRow(control, now)));
   if (release) rows.push(["to drain it again:", styled("cyan", release.drainAgain)]);
   if (release?.skipDrain) rows.push(["then, to give up its pods:", styled("cyan", release.skipDrain)]);
   return indented(table(rows));
@@ -74,7 +94,7 @@ export function refreshText(refresh: RefreshStatus): string {
   const { status, active, percentComplete, statusReason, stoppedBecause, soakingUntil } = refresh;
   const progress = status === "Successful" || percentComplete === null ? "" : ` at ${percentComplete}%`;
   if (stoppedBecause) return `${status}${progress}, stopped because ${stoppedBecause}`;
-  if (soakingUntil) return `${status}${progress}, soaking until about ${soakingUntil.replace(/\.\d+Z$/, "Z")}`;
+  if (soakingUntil) return `${status}${progress}, soaking until about ${toTheSecond(soakingUntil)}`;
   const telling = statusReason && (active || status !== "Successful");
   return `${status}${progress}${telling ? `: ${statusReason}` : ""}`;
 }
@@ -82,6 +102,10 @@ export function refreshText(refresh: RefreshStatus): string {
 function groupLines(group: GroupStatus, now: number, width: number): Line[] {
   const { name, inService, desiredCapacity, refresh, suspendedProcesses, failingTemplate, instances } = group;
   const facts: Span[][] = [];
+  if (group.paused) {
+    const scope = group.paused.scope === "cluster" ? "with the whole cluster, " : "";
+    facts.push(["paused:", styled("yellow", scope + byAndWhen(group.paused, now))]);
+  }
   if (refresh) facts.push(["refresh:", styled(refresh.stoppedBecause ? "red" : undefined, refreshText(refresh))]);
   if (failingTemplate) facts.push(["launches:", styled("red", `those from ${failingTemplate} keep failing`)]);
   // A function of the first release gives neither.

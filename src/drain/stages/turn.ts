@@ -58,9 +58,9 @@ class Turn implements StageRun {
   async afterEvicting({ wakeAt }: Pass, blockers: readonly Blocker[]): Promise<void> {
     const { settings, clock } = this.job;
     if (!settings.maxConcurrentDrains || blockers.length === 0) return;
-    const moving = blockers.some((blocker) => traitsOf(blocker).pod === "leaving");
+    const moving = blockers.some((blocker) => traitsOf(blocker).pod === "leaving" || blocker.kind === "pre-drain");
     if (moving) this.movedAt = clock.now();
-    const onlyWork = blockers.every(({ kind }) => kind === "work" || kind === "tier");
+    const onlyWork = blockers.every(({ kind }) => kind === "work" || kind === "tier" || kind === "paused");
     // A budget that waits for a moved pod to start is the drain at work.
     const idleAt = onlyWork ? 0 : this.movedAt + START_MS;
     if (moving || !this.mayHold) return;

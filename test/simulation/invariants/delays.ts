@@ -116,7 +116,8 @@ export function followDelays(truth: Truth, timetable: Timetable, action: Lifecyc
     lastStates = new Set();
     const queued = turnsAreTaken();
     const allHeld = [queued, mayAwaitReplacement(), inLoadBalancer(id)].some(Boolean);
-    if (!isWorkable(id, truth.now - RECOVERY_MS)) return heldAt.clear();
+    const paused = truth.orders.pausedSince(action.group) !== undefined;
+    if (paused || !isWorkable(id, truth.now - RECOVERY_MS)) return heldAt.clear();
     const counted = new Set<string>();
     for (const pod of podsToMove(truth, id, startedAt)) {
       const { uid, namespace, resourceVersion } = pod.metadata;

@@ -61,7 +61,7 @@ export function hooksEndInTime(truth: Truth) {
 
   const judgeLaunch = (action: LifecycleAction) => {
     const { instanceId: id, result, startedAt } = action;
-    if (aws.machine(id).state !== "running" || world.sabotaged.has(id)) return;
+    if (aws.machine(id).state !== "running" || world.sabotaged.has(id) || truth.orders.released.has(id)) return;
     const since = usableSince(truth, id);
     if (result === "ABANDON" && truth.since(since) > MINUTE && since !== undefined && !truth.spotWarnedAt.has(id)) {
       truth.violated(

@@ -61,6 +61,7 @@ export function noPodIsLost(truth: Truth) {
 
   aws.onAction((action) => {
     if (action.caller !== DRAINER_KEY || action.result !== "CONTINUE" || lambda.settings.dryRun) return;
+    if (truth.orders.released.has(action.instanceId)) return;
     const warmsUp = action.transition === "launch" && action.destination === "WarmPool";
     if (action.transition === "launch" && (!warmsUp || isUp(truth, action))) return;
     const left = world.kubeletOf

@@ -49,8 +49,10 @@ export class Timetable {
 
   windowOf(action: LifecycleAction): Window {
     const limit = this.truth.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
-    const since = action.startedAt;
-    return { since, deadline: Math.min(this.truth.deadlineOf(action), since + limit - CLEAR_OF_LIMIT_MS) };
+    const deadline = Math.min(this.truth.deadlineOf(action), action.startedAt + limit - CLEAR_OF_LIMIT_MS);
+    // A pause moves the whole window, and an extension only its end.
+    const allowed = this.truth.timeoutOf(action) + this.truth.orders.extendedMs(action);
+    return { since: Math.max(action.startedAt, deadline - allowed), deadline };
   }
 
   /** Before this, nothing needs the pod to go. Infinity where no drain concerns it. */

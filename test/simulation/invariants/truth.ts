@@ -4,6 +4,7 @@ import { isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import type { Lambda } from "../lambda.ts";
 import { DRAINER, instanceOf, type World } from "../world.ts";
+import { Orders } from "./orders.ts";
 
 const GOING = /^(Terminat|Warmed:|ReplacingRootVolume|RootVolumeReplaced)/;
 export const SPOT_NOTICE_MS = 2 * MINUTE;
@@ -43,6 +44,7 @@ export class Truth {
   boundAt = new Map<string, number>();
   pods = new Map();
   budgetsChangedAt: number | undefined;
+  orders = new Orders(() => this.now);
   private markListeners = [];
 
   constructor(world: World, lambda: Lambda) {
@@ -114,11 +116,14 @@ export class Truth {
   }
 
   /** When the action's time is up, if the function has seen it from the start. */
-  deadlineOf({ transition, destination, startedAt, group, hook }: LifecycleAction) {
+  deadlineOf(action: LifecycleAction) {
+    const limit = this.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
+    return action.startedAt + Math.min(this.timeoutOf(action) + this.orders.grantedMs(action), limit);
+  }
+
+  timeoutOf({ transition, destination }: LifecycleAction) {
     const { drainTimeout, readyTimeout, warmUpTimeout } = this.lambda.settings;
-    const timeout =
-      transition === "terminate" ? drainTimeout : destination === "WarmPool" ? warmUpTimeout : readyTimeout;
-    return startedAt + Math.min(timeout, this.world.aws.group(group).hooks.get(hook).globalSeconds * SECOND);
+    return transition === "terminate" ? drainTimeout : destination === "WarmPool" ? warmUpTimeout : readyTimeout;
   }
 
   private seeNode({ type, object: node, previous, cause }) {

@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { controlsIn } from "../../../src/state/controls.ts";
 import { groupRecordOf } from "../../../src/state/group-record.ts";
 import { parseMarks, setAvoid } from "../../../src/state/marks.ts";
 import { leaseNameFor } from "../../../src/state/stored.ts";
@@ -58,6 +59,22 @@ describe("format 1", () => {
     const work = { ...WORK_V1, lastConnectionAt: AT, unansweredSince: { "target groups": AT } };
     expect(parseMarks(JSON.stringify(marks))).toEqual(marks);
     expect(workRecordOf({ record: JSON.stringify(work) })).toEqual(work);
+  });
+
+  it("is read whole with the controls and a user's own steps", () => {
+    const marks = { ...MARKS_V1, leaving: { ...MARKS_V1.leaving, step: "pre-drain" } };
+    const work = { ...WORK_V1, paused: true, extendedSeconds: 60 };
+    const controls = {
+      v: 1,
+      pauses: [{ group: "workers", by: "alice", at: AT, until: AT, remindedAt: AT }],
+      orders: [
+        { kind: "extend", instanceId: "i-01234567", work: "terminate", by: "alice", at: AT, seconds: 60 },
+        { kind: "release", instanceId: "i-01234567", by: "alice", at: AT, retained: true },
+      ],
+    };
+    expect(parseMarks(JSON.stringify(marks))).toEqual(marks);
+    expect(workRecordOf({ record: JSON.stringify(work) })).toEqual(work);
+    expect(controlsIn([{ name: "controls", record: JSON.stringify(controls) }])).toEqual(controls);
   });
 
   it("keeps a group's record under the same name", () => {

@@ -1,0 +1,116 @@
+import { MINUTE, sleep } from "../../base/clock.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { InstanceStatus, PlanAnswer } from "../../inspect/answers.ts";
+import { isInService, isRetained } from "../../model/instance-state.ts";
+import { storedWork } from "../../model/work.ts";
+import { controlsIn, pausedWhat, pauseOf } from "../../state/controls.ts";
+import { found } from "../exit.ts";
+import { type Line, styled } from "../text.ts";
+import { planLines } from "../views/plan.ts";
+import { blockerText } from "../views/status.ts";
+import { agreed, type ControlAnswer, type Steerer, warn } from "./desk.ts";
+import { findTarget, placeOrder, type Target } from "./target.ts";
+
+export interface ReplaceOptions {
+  yes: boolean;
+  force: boolean;
+  intervalMs: number;
+}
+
+/** How long the instance may be out of sight, as through a network outage. */
+const PATIENCE_MS = 5 * MINUTE;
+
+/** What `--force` cannot help. */
+function obstacleTo({ instance, group, leases = [] }: Target): string | undefined {
+  if (!isInService(instance) && !isRetained(instance)) return `it is ${instance.state}, not in service`;
+  const pause = pauseOf(controlsIn(leases), group.name);
+  if (pause) return `${pause.by} has paused ${pausedWhat(pause)}`;
+  const suspended = group.suspendedProcesses.find((process) => process === "Launch" || process === "Terminate");
+  return suspended && `the ${suspended} process of group ${group.name} is suspended`;
+}
+
+function doubtAbout({ hooks, group, instance }: Target, { verdict }: PlanAnswer, dryRun: boolean): string | undefined {
+  if (!hooks.some(({ on }) => on === "terminate"))
+    return `group ${group.name} has no terminate hook of ours, so it would not be drained`;
+  if (dryRun) return "DRY_RUN is on, so it would not be drained";
+  if (instance.protectedFromScaleIn) return "it is protected from scale-in";
+  if (verdict === "never") return "its drain could never finish";
+  return verdict === "unknown" ? "what its drain would do is not known" : undefined;
+}
+
+/** Until the machine has left or is retained. */
+async function follow(
+  steerer: Steerer,
+  target: Target,
+  intervalMs: number,
+): Promise<Pick<ControlAnswer, "outcome" | "reason">> {
+  const { source, clock, out } = steerer;
+  const { group, title } = target;
+  let last: InstanceStatus | undefined;
+  let said = "";
+  steerer.onInterrupt(() => out.print([], ["The drain goes on. Run the command again to follow it."]));
+  for (let seenAt = clock.now(); ; await sleep(clock, intervalMs)) {
+    const answer = await source.status(group.name).then(found, (error: unknown) => {
+      if (clock.now() - seenAt > PATIENCE_MS) throw error;
+      if (said !== messageOf(error)) warn(steerer, messageOf(error));
+      said = messageOf(error);
+    });
+    const [shown] = answer?.groups ?? [];
+    if (!answer || !shown) continue;
+    seenAt = clock.now();
+    const now = shown.instances.find(({ instanceId }) => instanceId === target.instance.id);
+    // A retained instance is still shown so for a moment after the call.
+    if (now?.state === "retained" && (last || !isRetained(target.instance)))
+      return {
+        outcome: "failed",
+        reason: `The drain of ${title} was abandoned, and the group retains it with its pods.`,
+      };
+    if (!now || (last?.wait && !now.wait && !now.autoScalingState.endsWith(":Wait"))) {
+      const { deadline, blocker } = last?.wait ?? {};
+      if (deadline && deadline <= answer.at)
+        return { outcome: "failed", reason: `${title} is gone, but its time ran out while it waited for: ${blocker}` };
+      const capacity = `${shown.inService} in service, ${shown.desiredCapacity} desired`;
+      return { outcome: "replaced", reason: `${title} has left. Group ${group.name} has ${capacity}.` };
+    }
+    if (now.state !== "retained") last = now;
+    const news = now.wait ? `waits for: ${blockerText(now.wait)}` : [now.state, now.note].filter(Boolean).join(": ");
+    const line: Line = [styled("dim", `${answer.at.slice(11, 19)}Z `), news];
+    if (news !== said) out.print(line);
+    said = news;
+  }
+}
+
+export async function replace(steerer: Steerer, typed: string, options: ReplaceOptions): Promise<ControlAnswer> {
+  const { desk, source, out } = steerer;
+  const [target, by] = await Promise.all([desk.use((hands) => findTarget(hands, typed)), desk.who()]);
+  const { instance, group, title, wait } = target;
+  const who = { instanceId: instance.id, group: group.name };
+  const refuse = (why: string): ControlAnswer => ({
+    ...who,
+    outcome: "refused",
+    reason: `${title} is not replaced: ${why}.`,
+  });
+  if (storedWork(wait?.work).final || instance.state === "Terminating") {
+    out.print([`${title} is leaving already.`]);
+    return { ...who, ...(await follow(steerer, target, options.intervalMs)) };
+  }
+  const obstacle = obstacleTo(target);
+  if (obstacle) return refuse(obstacle);
+
+  const plan = found(await source.plan({ instanceId: instance.id, replaced: isInService(instance) }));
+  out.print(...planLines(plan));
+  const doubt = doubtAbout(target, plan, await desk.use(async ({ settings }) => settings.dryRun));
+  if (doubt && !options.force) return refuse(`${doubt}. --force replaces it anyway`);
+  if (doubt) warn(steerer, doubt);
+  if (!(await agreed(steerer, options.yes, `Replace ${title}?`)))
+    return { ...who, outcome: "declined", reason: "Nothing was changed." };
+  // The plan and the question may have taken long.
+  const late = obstacleTo(await desk.use((hands) => findTarget(hands, instance.id)));
+  if (late) return refuse(late);
+
+  await desk.terminate(instance.id);
+  await desk
+    .use((hands) => placeOrder(hands, target, { kind: "replace", by }))
+    .catch((error: unknown) => warn(steerer, `status will not say who asked: ${messageOf(error)}`));
+  return { ...who, ...(await follow(steerer, target, options.intervalMs)) };
+}

@@ -1,0 +1,64 @@
+import { iso } from "../../base/clock.ts";
+import { InputError } from "../../base/errors.ts";
+import { quote } from "../../base/text.ts";
+import type { WaitStatus } from "../../inspect/answers.ts";
+import { Gaps } from "../../inspect/inspection.ts";
+import { subjectsOf } from "../../inspect/plan-target.ts";
+import { waitStatus } from "../../inspect/wait-status.ts";
+import { carriesClusterTag, type Group, type Instance } from "../../model/group.ts";
+import type { Hook } from "../../model/hook.ts";
+import type { LeaseView } from "../../model/lease.ts";
+import type { NodeView } from "../../model/node.ts";
+import { changeControls, type Order } from "../../state/controls.ts";
+import { ourHooks } from "../../worker/action.ts";
+import { found } from "../exit.ts";
+import { instanceIdIn, nodeNameIn } from "../names.ts";
+import type { Hands } from "./desk.ts";
+
+/** The one instance that a control is aimed at, as it is now. */
+export interface Target {
+  group: Group;
+  instance: Instance;
+  /** As people know it. */
+  title: string;
+  /** `null` if there is none. This and `leases` are missing if the cluster could not be asked, and `errors` says why. */
+  node?: NodeView | null;
+  leases?: LeaseView[];
+  errors: string[];
+  /** Ours alone. */
+  hooks: Hook[];
+  wait: WaitStatus | null;
+}
+
+/** Takes an instance id, a `providerID`, or a node's name or address. */
+export async function findTarget(hands: Hands, typed: string): Promise<Target> {
+  const { cloud, cluster, settings } = hands;
+  const gaps = new Gaps();
+  const named = instanceIdIn(typed);
+  const [subjects, leases] = await Promise.all([
+    subjectsOf(hands, gaps, named ? { instanceId: named } : { node: nodeNameIn(typed) }),
+    gaps.read("The function's records", cluster.leases.all()),
+  ]);
+  const [{ instanceId, node, group: listed } = {}] = found(subjects);
+  if (!instanceId && node === undefined) throw new Error(`${gaps.errors[0]}. An instance id needs no cluster.`);
+  if (!listed || !carriesClusterTag(listed.tags, settings.clusterName))
+    throw new InputError(`${quote(typed)} is in no Auto Scaling group of cluster ${settings.clusterName}.`);
+
+  const [group, hooks] = await Promise.all([cloud.groups.withPool(listed), ourHooks(hands, listed.name)]);
+  const instance = group.instances.find(({ id }) => id === instanceId);
+  if (!instance) throw new InputError(`${quote(typed)} has just left group ${group.name}.`);
+  const title = node ? `${node.name} (${instance.id})` : instance.id;
+  const wait = await waitStatus(hands, { group, instance, hooks, leases });
+  return { group, instance, title, node, leases, errors: gaps.errors, hooks, wait };
+}
+
+export async function placeOrder(
+  { leases, clock }: Hands,
+  { instance, wait }: Target,
+  order: Pick<Order, "kind" | "by" | "seconds" | "retained">,
+): Promise<void> {
+  // This machine's clock may be behind, and an order from before a wait is not for it.
+  const at = iso(Math.max(clock.now(), wait ? Date.parse(wait.since) : 0));
+  const placed = { ...order, instanceId: instance.id, work: wait?.work ?? undefined, at };
+  await changeControls(leases, clock.now(), ({ orders }) => ({ orders: [...orders, placed] }));
+}

@@ -1,0 +1,48 @@
+import type { LifecycleAction } from "../../sandbox/aws/model.ts";
+
+/** What the person on call has ordered. It comes from that person, and never from what the function has stored. */
+export class Orders {
+  pauses: { group?: string; from: number; to?: number }[] = [];
+  extensions: { action: LifecycleAction; ms: number }[] = [];
+  /** By instance. */
+  released = new Set<string>();
+  /** When any of it last changed. */
+  changedAt: number | undefined;
+
+  constructor(private readonly now: () => number) {}
+
+  pause(group?: string) {
+    this.pauses.push({ group, from: this.now() });
+    this.changedAt = this.now();
+  }
+
+  resume(group?: string) {
+    for (const each of this.pauses) if (group === undefined || each.group === group) each.to ??= this.now();
+    this.changedAt = this.now();
+  }
+
+  extend(action: LifecycleAction, ms: number) {
+    this.extensions.push({ action, ms });
+    this.changedAt = this.now();
+  }
+
+  /** Since when the group is paused, if it is. */
+  pausedSince = (group: string) => this.over(group).find(({ to }) => to === undefined)?.from;
+
+  extendedMs = (action: LifecycleAction) =>
+    this.extensions.reduce((sum, each) => sum + (each.action === action ? each.ms : 0), 0);
+
+  /** How much later the action's deadline is. */
+  grantedMs(action: LifecycleAction) {
+    if (this.pausedSince(action.group) !== undefined) return Number.POSITIVE_INFINITY;
+    let granted = this.extendedMs(action);
+    let countedTo = action.startedAt;
+    for (const { from, to } of this.over(action.group)) {
+      granted += Math.max(0, to - Math.max(from, countedTo));
+      countedTo = Math.max(countedTo, to);
+    }
+    return granted;
+  }
+
+  private over = (group: string) => this.pauses.filter((each) => (each.group ?? group) === group);
+}
