@@ -25,7 +25,7 @@ import { createScheduling } from "./kubernetes/scheduling.ts";
 import type { Transport } from "./kubernetes/transport.ts";
 import { actorFor } from "./triggers/actor.ts";
 import { dryRunFor } from "./triggers/dry-run.ts";
-import { onInstanceOff, onRefreshChange } from "./triggers/on-change.ts";
+import { leaveToSweep, onInstanceOff, onRefreshChange } from "./triggers/on-change.ts";
 import { onHook } from "./triggers/on-hook.ts";
 import { onHealthEvent, onRebalance, onSpotWarning } from "./triggers/on-notice.ts";
 import { parseRequests, type Request } from "./triggers/parse.ts";
@@ -91,9 +91,9 @@ function handle(rt: Runtime, request: Request, inspection: () => Inspection): Pr
     case "health":
       return onHealthEvent(rt, actor, request);
     case "refresh":
-      return onRefreshChange(rt, actor, request.group);
+      return onRefreshChange(rt, actor, request.group).catch(leaveToSweep);
     case "instance-off":
-      return onInstanceOff(actor, request.instanceId);
+      return onInstanceOff(actor, request.instanceId).catch(leaveToSweep);
     case "check":
       return check(inspection());
     case "status":

@@ -6,11 +6,11 @@ const CALL_MS = 60;
 const BURST_MS = 80 * CALL_MS;
 /** Even an invocation that is alone leaves a part to the account's other users. */
 const LEAST_SHARERS = 4 / 3;
-const MOST_SUSPECTED = 128;
+const MOST_SUSPECTED = 512;
 /** A crowd has thinned out once each of it has had this many calls. */
 const CROWD_LASTS_CALLS = 8;
 const SHORTEST_HOOK_MS = 30 * SECOND;
-const LONGEST_WAIT_MS = 30 * SECOND;
+const LONGEST_WAIT_MS = 60 * SECOND;
 
 /** One service's token bucket, as one invocation reckons it. */
 interface Bucket {
@@ -41,7 +41,7 @@ export class Pace {
     this.hurryUntil = clock.now() + SHORTEST_HOOK_MS;
   }
 
-  /** How much later than this invocation another of its crowd may have made its first three calls. */
+  /** How long three calls wait for their turns. What is done at intervals is done that much less often. */
   get lagMs(): number {
     return Math.max(0, 3 * this.costIn(this.bucketOf("autoscaling")) - BURST_MS);
   }
@@ -103,8 +103,8 @@ export class Pace {
   }
 
   private costIn(bucket: Bucket): number {
-    // A sweep's queue holds the heartbeats of many hooks, and the last of them must get through in time too.
-    const most = this.longestWait / Math.max(1, bucket.queued);
+    // Three calls lead up to a first heartbeat. A sweep's queue holds those of many hooks, and the last must be in time.
+    const most = this.longestWait / Math.max(this.clock.now() < this.hurryUntil ? 3 : 1, bucket.queued);
     return Math.max(LEAST_SHARERS * CALL_MS, Math.min(this.sharers(bucket) * CALL_MS, most));
   }
 

@@ -1,8 +1,15 @@
+import { isThrottled, messageOf } from "../base/errors.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
 import type { Actor } from "./actor.ts";
 import { readOurGroup } from "./on-hook.ts";
 
 // These events only save the wait for the next sweep, which would do the same.
+
+/** A failure would have Lambda run the event again, and add to the calls that are too many. */
+export function leaveToSweep(error: unknown): Answer {
+  if (!isThrottled(error)) throw error;
+  return { outcome: "handed-over", reason: `the sweep carries on: ${messageOf(error)}` };
+}
 
 export async function onRefreshChange(rt: Observer, actor: Actor, name: string): Promise<Answer> {
   const group = await readOurGroup(rt, name);

@@ -26,11 +26,10 @@ export async function settleMarkedNodes(
   );
   const strays = marked.filter(({ id }) => !members.has(id));
   const drained = marked.filter(({ node }) => isDrained(node));
-  const [elsewhere, machines] = await Promise.all([
-    rt.cloud.groups.members(strays.map(({ id }) => id)),
-    rt.cloud.machines.many(drained.map(({ id }) => id)),
-  ]);
-  for (const instance of elsewhere) members.set(instance.id, instance);
+  const machines = await rt.cloud.machines.many(drained.map(({ id }) => id));
+  // Auto Scaling's calls are short when many machines end, and of those it has nothing to add.
+  const alive = strays.map(({ id }) => id).filter((id) => machines.get(id)?.state !== "terminated");
+  for (const instance of await rt.cloud.groups.members(alive)) members.set(instance.id, instance);
   const busy = new Set(leases.filter((lease) => isHeld(lease, rt.clock.now())).map(({ name }) => name));
 
   await mapLimited(marked, 25, ({ node, id, marks }) =>

@@ -1,8 +1,10 @@
 import { SECOND } from "../../src/base/clock.ts";
+import { SPOT_WARNING_MS } from "../../src/model/work.ts";
 import { AwsError } from "../sandbox/aws/errors.ts";
 import { AS_AWS } from "../sandbox/aws/limits.ts";
 import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { TokenBucket } from "../sandbox/aws/token-bucket.ts";
+import { KINDS } from "../sandbox/memory/kinds.ts";
 import { Chance } from "./chance.ts";
 import type { Plan } from "./plan.ts";
 import { Simulation } from "./run.ts";
@@ -67,3 +69,25 @@ export async function outcomeOf({ run, world, calls, failures }, count: number) 
     seconds: (Math.max(...ended().map(({ endedAt }) => endedAt)) - startedAt) / SECOND,
   };
 }
+
+/** Warns `spot` machines `at` some time into the drains of others, and tells how soon their pods were evicted. */
+export async function spotAmidTerminations({ terminations, spot, at, ...parts }) {
+  const crowd = await leaveAtOnce({ groups: 10, each: terminations / 10, spot, ...parts });
+  const { run, world } = crowd;
+  await run.advance(at);
+  const warnedAt = world.clock.now();
+  const ids = world.aws.instancesOf([...world.groups.keys()].at(-1)).map(({ id }) => id);
+  const nodes = new Set(ids.map((id) => world.nodeOf(id).metadata.name));
+  const waiting = new Set(world.cluster.store.all(KINDS.pods, ({ spec }) => nodes.has(spec.nodeName)).map(uidOf));
+  const evictedAfter: number[] = [];
+  world.cluster.store.listen(KINDS.pods, ({ object }) => {
+    if (object.metadata.deletionTimestamp && waiting.delete(uidOf(object)))
+      evictedAfter.push((world.clock.now() - warnedAt) / SECOND);
+  });
+  for (const id of ids) world.aws.interruptSpot(id);
+  await run.advance(SPOT_WARNING_MS - SECOND, () => waiting.size === 0);
+  const evictions = { evicted: evictedAfter.length, unevicted: waiting.size, slowest: Math.max(...evictedAfter) };
+  return { ...(await outcomeOf(crowd, terminations)), ...evictions };
+}
+
+const uidOf = ({ metadata }) => metadata.uid;

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { SECOND } from "../../src/base/clock.ts";
-import { leaveAtOnce, outcomeOf } from "./crowd.ts";
+import { AwsError } from "../sandbox/aws/errors.ts";
+import { leaveAtOnce, outcomeOf, spotAmidTerminations } from "./crowd.ts";
 
 const allWell = (completed: number) => ({ violations: [], failures: [], completed });
 
@@ -22,8 +23,26 @@ describe("under the account's rate limits", () => {
     expect(await outcomeOf(crowd, 100)).toMatchObject(allWell(100));
   });
 
-  it.each([300])("%s of 10 groups leave, and no invocation fails", async (count) => {
-    const crowd = await leaveAtOnce({ groups: 10, each: count / 10 });
-    expect(await outcomeOf(crowd, count)).toMatchObject(allWell(count));
+  it("300 of 10 groups leave, and no invocation fails", async () => {
+    const crowd = await leaveAtOnce({ groups: 10, each: 30 });
+    expect(await outcomeOf(crowd, 300)).toMatchObject(allWell(300));
+  });
+
+  it("20 Spot warnings during 200 terminations have their pods evicted within 10 s", async () => {
+    const outcome = await spotAmidTerminations({ terminations: 200, spot: 20, at: 15 * SECOND });
+    expect(outcome).toMatchObject({ ...allWell(200), unevicted: 0 });
+    expect(outcome.evicted).toBeGreaterThan(0);
+    expect(outcome.slowest).toBeLessThan(10);
+  });
+
+  it("a Node goes on the event of its machine's end, though Auto Scaling throttles every call", async () => {
+    const { run, world, failures } = await leaveAtOnce({ groups: 1, each: 1, firstSweepAt: 600 * SECOND });
+    const [{ id }] = world.aws.instancesOf("group-1");
+    await run.advance(60 * SECOND, () => !!world.aws.actionsOf(id)[0]?.endedAt);
+    run.lambda.onAwsCall = (action) => {
+      if (action.startsWith("autoscaling:")) throw new AwsError("Throttling", "Rate exceeded");
+    };
+    await run.advance(120 * SECOND);
+    expect([world.nodeOf(id), failures]).toEqual([undefined, []]);
   });
 });

@@ -50,6 +50,13 @@ describe("an invocation's calls to AWS", () => {
     expect(hooks + heartbeat).toBeLessThan(20 * SECOND);
   });
 
+  it("reach it in time too after many refusals, where the crowd's size is not known", async () => {
+    const { throttled, waits } = aPace();
+    for (let count = 0; count < 8; count++) await throttled();
+    const [hooks, heartbeat] = await waits(2);
+    expect(hooks + heartbeat).toBeLessThanOrEqual(5 * SECOND);
+  });
+
   it("are no longer spaced once the crowd must be over", async () => {
     const { clock, join, waits } = aPace();
     join(100, 0);
