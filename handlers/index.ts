@@ -7,6 +7,7 @@ import { Scope } from "../src/base/scope.ts";
 import { readSettings } from "../src/config/settings.ts";
 import { invoke } from "../src/invocation.ts";
 import { HttpsTransport } from "../src/kubernetes/https-transport.ts";
+import type { KnownNodes } from "../src/kubernetes/node-survey.ts";
 import { readClusterAccess } from "./cluster-access.ts";
 
 // Kept between invocations, with the cluster's address and token.
@@ -15,6 +16,7 @@ const transport = new HttpsTransport(() => {
   const api = patiently(sdk.api, new Scope(systemClock), Math.random);
   return readClusterAccess({ ...sdk, api }, readSettings(process.env), systemClock);
 });
+const knownNodes: KnownNodes = new Map();
 
 let underWay = 0;
 
@@ -26,6 +28,7 @@ export async function handler(payload: unknown, context: Context): Promise<objec
       clock: systemClock,
       aws: sdk.api,
       transport,
+      knownNodes,
       // Straight to stdout: console would put a prefix before the JSON, and CloudWatch would miss the metrics.
       write: (line) => void process.stdout.write(`${JSON.stringify(line)}\n`),
       postWebhook: postSlackStyle,

@@ -20,6 +20,7 @@ import { status } from "./inspect/status.ts";
 import { findAutoscalers } from "./kubernetes/autoscaler.ts";
 import { Client } from "./kubernetes/client.ts";
 import { createCluster } from "./kubernetes/cluster.ts";
+import type { KnownNodes } from "./kubernetes/node-survey.ts";
 import { functionMay } from "./kubernetes/permissions.ts";
 import { createScheduling } from "./kubernetes/scheduling.ts";
 import type { Transport } from "./kubernetes/transport.ts";
@@ -38,6 +39,8 @@ export interface Environment {
   clock: Clock;
   aws: AwsApi;
   transport: Transport;
+  /** Kept from one invocation to the next. */
+  knownNodes?: KnownNodes;
   write: Write;
   postWebhook: PostWebhook;
   random(): number;
@@ -117,7 +120,7 @@ export async function invoke(payload: unknown, environment: Environment): Promis
   const scope = new Scope(clock);
   const pace = new Pace(clock, random);
   const aws = patiently(environment.aws, scope, random, pace);
-  const cluster = createCluster(environment.transport, scope);
+  const cluster = createCluster(environment.transport, scope, environment.knownNodes);
   const log = new Log((line) => scope.closed || write(line), clock).with({ cluster: settings.clusterName, requestId });
   const notify = notifier(settings, aws, environment.postWebhook, log);
   const errands: Promise<unknown>[] = [];

@@ -20,6 +20,8 @@ export interface Collection<Raw, View> {
   query?: Record<string, string>;
   view(raw: Raw): View;
   metadataOnly?: boolean;
+  /** `view` is then given each object's metadata and its `cells`. */
+  asTable?: boolean;
   firstPageOnly?: boolean;
   pageSize?: number;
 }
@@ -63,6 +65,9 @@ export class ClusterError extends Error {
     this.status = "cause" in outcome ? undefined : outcome.status;
   }
 }
+
+/** A table has rows where a list has items. */
+type Page = Partial<Record<"items" | "rows", unknown[] | null>> & { metadata?: V1ListMeta & { continue?: string } };
 
 /** What is kept of one item of a list. */
 class Entry<View> {
@@ -123,16 +128,21 @@ export class Client {
   ): Promise<{ items: Map<string, View>; version: string; more: boolean }> {
     const items = new Map<string, View>();
     const limit = String(collection.pageSize ?? PAGE_SIZE);
-    const shrink = (item: unknown): Entry<View> =>
-      item instanceof Entry ? item : new Entry((item as Raw).metadata?.uid ?? "", collection.view(item as Raw));
+    const { metadataOnly, asTable } = collection;
+    const shrink = (item: unknown): Entry<View> => {
+      if (item instanceof Entry) return item;
+      const { object, cells } = item as { object?: WireObject; cells?: unknown[] };
+      const raw = (cells ? { metadata: object?.metadata, cells } : item) as Raw;
+      return new Entry(raw.metadata?.uid ?? "", collection.view(raw));
+    };
     for (let next: string | undefined; ; ) {
       const query = { ...collection.query, limit, ...(next && { continue: next }) };
-      const call: Call = { method: "GET", path: collection.path, query, metadataOnly: collection.metadataOnly, shrink };
-      const page = await this.object<{ items?: unknown[] | null; metadata?: V1ListMeta & { continue?: string } }>(call);
+      const call: Call = { method: "GET", path: collection.path, query, metadataOnly, asTable, shrink };
+      const page = await this.object<Page>(call);
+      const listed = page?.rows === undefined ? page?.items : page.rows;
       // An answer that is no list must not read as an empty one.
-      if (!page?.metadata || page.items === undefined)
-        throw new ClusterError(call, { cause: "the answer is not a list" });
-      for (const { uid, view } of (page.items ?? []).map(shrink)) items.set(uid, view);
+      if (!page?.metadata || listed === undefined) throw new ClusterError(call, { cause: "the answer is not a list" });
+      for (const { uid, view } of (listed ?? []).map(shrink)) items.set(uid, view);
       next = page.metadata.continue;
       if (!next || collection.firstPageOnly)
         return { items, version: page.metadata.resourceVersion ?? "", more: !!next };

@@ -4,6 +4,7 @@ import { Client } from "./client.ts";
 import { createLeases } from "./leases.ts";
 import { Follower } from "./live.ts";
 import { postNodeEvent } from "./node-events.ts";
+import type { KnownNodes } from "./node-survey.ts";
 import { createNodes } from "./nodes.ts";
 import { createPeers } from "./peers.ts";
 import { createPods } from "./pods.ts";
@@ -13,11 +14,11 @@ import { createVolumes } from "./volumes.ts";
 import { createWorkloads } from "./workloads.ts";
 
 /** Makes no request once `scope` has closed. */
-export function createCluster(transport: Transport, scope: Scope): Cluster {
+export function createCluster(transport: Transport, scope: Scope, knownNodes: KnownNodes = new Map()): Cluster {
   const client = new Client(transport, scope);
   const follower = new Follower(client);
   return {
-    nodes: createNodes(client, follower, scope.clock),
+    nodes: createNodes(client, follower, scope.clock, knownNodes),
     pods: createPods(client, follower),
     peers: createPeers(client, follower),
     workloads: createWorkloads(client, scope.clock),

@@ -3,7 +3,7 @@ import { MAX_WATCH_EVENT_BYTES } from "./watch-stream.ts";
 /** Up to this size an answer is parsed in one piece, which is quicker. */
 const SMALL_BYTES = 512 * 1024;
 const [QUOTE, BACKSLASH, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = [0x22, 0x5c, 0x7b, 0x7d, 0x5b, 0x5d];
-const ITEMS_BEGIN = /[{,]\s*"items"\s*:\s*\[$/;
+const ITEMS_BEGIN = /[{,]\s*"(items|rows)"\s*:\s*\[$/;
 
 /** The bytes of one JSON value, as they arrive. */
 class Pieces {
@@ -34,7 +34,7 @@ class Pieces {
 }
 
 /**
- * Parses a list from chunks that are cut anywhere. Each item is handed to `shrink` and let go before the next is read,
+ * Parses a list or a table from chunks that are cut anywhere. Each item is handed to `shrink` and let go before the next is read,
  * so memory holds one object at a time, however large the page. The streaming parsers on npm are written in JavaScript
  * throughout; this only finds where an item ends, and leaves the rest to `JSON.parse`.
  */
@@ -64,8 +64,10 @@ export class ListParser {
 
   /** The list, with its items shrunk. Throws unless it was whole. */
   end(): unknown {
-    const list = (this.early ?? this.envelope).parse() as { items?: unknown } | null;
-    if (Array.isArray(list?.items)) list.items = this.early ? list.items.map((item) => this.shrink(item)) : this.items;
+    const list = (this.early ?? this.envelope).parse() as Record<string, unknown> | null;
+    const key = list?.rows ? "rows" : "items";
+    const items = list?.[key];
+    if (list && Array.isArray(items)) list[key] = this.early ? items.map((item) => this.shrink(item)) : this.items;
     return list;
   }
 

@@ -5,6 +5,7 @@ import type { Cluster } from "../model/cluster.ts";
 import { type NodeView, stepOf } from "../model/node.ts";
 import { type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import type { Follower } from "./live.ts";
+import { type KnownNodes, surveyNodes } from "./node-survey.ts";
 
 export const INSTANCE_LABEL = "node-drainer/instance";
 export const MARKS_ANNOTATION = "node-drainer/marks";
@@ -57,7 +58,7 @@ const nodes = (query?: Record<string, string>): Collection<Wire<V1Node>, NodeVie
   pageSize: 100,
 });
 
-export function createNodes(client: Client, follower: Follower, clock: Clock): Cluster["nodes"] {
+export function createNodes(client: Client, follower: Follower, clock: Clock, known: KnownNodes): Cluster["nodes"] {
   // In a sweep, the drains of many groups ask for these at once.
   const marks = new Memo<Array<string | undefined>>(clock, SECOND / 5);
   let listing: Promise<NodeView[]> | undefined;
@@ -73,6 +74,7 @@ export function createNodes(client: Client, follower: Follower, clock: Clock): C
       });
       return listing;
     },
+    survey: () => surveyNodes(client, nodes(), known),
     marked: (instanceId) =>
       client.list(nodes({ labelSelector: instanceId ? `${INSTANCE_LABEL}=${instanceId}` : INSTANCE_LABEL })),
     allMarks() {

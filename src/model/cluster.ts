@@ -35,6 +35,8 @@ export interface ClusterReader {
   nodes: {
     named(name: string): Promise<NodeView | undefined>;
     all(): Promise<NodeView[]>;
+    /** All of them, cheaply. Of a node that is Ready and uncordoned, only that and its annotations are sure to be current. */
+    survey(): Promise<NodeView[]>;
     /** Those that carry our label, as leaving nodes do, for any instance or for one. */
     marked(instanceId?: string): Promise<NodeView[]>;
     /** Our annotation on each of those, without the bulk of the nodes. */

@@ -35,6 +35,8 @@ const schema = z.looseObject({
   failedVersions: z.optional(z.array(failedVersion)),
   /** In a refresh with a canary: the workloads that had come up again after their move, as of `at`. */
   soundMoves: z.optional(z.looseObject({ refresh: z.string(), workloads: z.array(z.string()), at: storedTime })),
+  /** The id of a refresh that no sweep has seen end. */
+  activeRefresh: optionalText,
   /** The instance that we last had the group replace. */
   replacing: z.optional(z.looseObject({ instanceId: z.string(), at: storedTime })),
   /** By instance: since when its node is missing. Present, even if empty, once the group has been looked at. */
@@ -77,8 +79,8 @@ export async function changeGroupRecord(
   throw new Error(`Lease ${name} keeps changing under us`);
 }
 
-export const recordOfGroup = (leases: readonly LeaseContent[], group: string): GroupRecord | undefined =>
-  leases
-    .filter(({ kind }) => kind === "group")
-    .map(groupRecordOf)
-    .find((record) => record?.group === group);
+export function recordOfGroup(leases: readonly LeaseContent[], group: string): GroupRecord | undefined {
+  const name = leaseNameFor("group", group);
+  const lease = leases.find((each) => each.name === name);
+  return lease && groupRecordOf(lease);
+}

@@ -1,3 +1,4 @@
+import { messageOf } from "../base/errors.ts";
 import type { Group } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
@@ -11,6 +12,7 @@ import { removeDeadNodes } from "../upkeep/dead-nodes.ts";
 import { removeStaleLeases } from "../upkeep/leases.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import { type Attempt, orFail, settleMarkedNodes } from "../upkeep/marked-nodes.ts";
+import { noteRefresh } from "../upkeep/refresh-rota.ts";
 import { type Noted, noteInterruption, noteRebalance } from "../upkeep/spot.ts";
 import { type Surroundings, tendGroup } from "../upkeep/tend.ts";
 import type { Answer, Runtime } from "../worker/runtime.ts";
@@ -51,6 +53,9 @@ export const actorFor = (rt: Runtime): Actor => ({
   }),
   async markOutdated(group) {
     await markForRefresh(rt, group);
+    await noteRefresh(rt, group).catch((error: unknown) => {
+      rt.log.warn(`Could not note the refresh for the sweep: ${messageOf(error)}`, { group: group.name });
+    });
     return { outcome: "reconciled", reason: "the marks on the group's nodes match its instance refresh" };
   },
   async settle(instanceId) {

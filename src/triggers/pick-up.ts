@@ -33,7 +33,7 @@ export function pickUp(
   rt: Observer,
   actor: Actor,
   groups: Group[],
-  stored: Stored | undefined,
+  stored: Stored,
   onError: (what: string, error: unknown) => void,
 ): PickedUp {
   const notOurs = new Set<string>();
@@ -76,7 +76,7 @@ export function pickUp(
   };
 
   const found = unattended(rt, groups, stored);
-  const locked = new Set(stored?.leases.map(({ name }) => name));
+  const locked = new Set(stored.leases.map(({ name }) => name));
   const started = groupsTakingTurns(rt, found.length).then((turns) =>
     found
       .filter((each) => each.interruptAt || locked.has(each.instance.id) || !turns.has(each.group.name))
@@ -88,10 +88,10 @@ export function pickUp(
   };
 }
 
-function unattended(rt: Observer, groups: Group[], stored: Stored | undefined): Unattended[] {
+function unattended(rt: Observer, groups: Group[], stored: Stored): Unattended[] {
   const now = rt.clock.now();
-  const nodes = byInstance(stored?.nodes ?? []);
-  const locks = new Map(stored?.leases.map((lease) => [lease.name, lease]));
+  const nodes = byInstance(stored.nodes);
+  const locks = new Map(stored.leases.map((lease) => [lease.name, lease]));
   return groups.flatMap((group) =>
     group.instances.flatMap((instance) => {
       const node = nodes.get(instance.id);

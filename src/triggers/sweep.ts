@@ -1,14 +1,17 @@
-import { SECOND, within } from "../base/clock.ts";
+import { MINUTE, SECOND, within } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Group } from "../model/group.ts";
+import type { LeaseView } from "../model/lease.ts";
 import { byInstance, type NodeView } from "../model/node.ts";
 import { isRefusal } from "../model/refusal.ts";
 import { marksOf } from "../state/marks.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import type { Attempt } from "../upkeep/marked-nodes.ts";
+import { inTurn } from "../upkeep/refresh-rota.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
 import type { Actor, Stored } from "./actor.ts";
+import { outlastThrottling } from "./crowd.ts";
 import { pickUp } from "./pick-up.ts";
 
 export interface SweepAnswer {
@@ -22,10 +25,11 @@ export interface SweepAnswer {
 
 /** Hooks must get their heartbeats even while the cluster hangs. */
 const CLUSTER_READ_MS = 5 * SECOND;
+const THROTTLED_AT_MOST_MS = 3 * MINUTE;
 
 /** Finishes whatever no invocation is working on, and looks after the nodes that stay. */
 export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
-  const { cluster, cloud, clock, settings } = rt;
+  const { cluster, clock } = rt;
   const errors: string[] = [];
   const onError = (what: string, error: unknown): void => {
     errors.push(`${what}: ${messageOf(error)}`);
@@ -34,19 +38,24 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
   const attempt: Attempt = (what, job) => job().catch((error: unknown) => void onError(what, error));
 
   // The cluster is read before Auto Scaling, so a mark or Lease is never newer than the state that it is judged by.
-  const stored = await attempt("the cluster", () => readStored(rt, onError));
-  const nodes = stored && attempt("the cluster's nodes", () => cluster.nodes.all());
-  const listed = await cloud.groups.ofCluster(settings.clusterName).catch((error: unknown) => {
+  const reads = [cluster.nodes.marked(), readLeases(rt, onError)] as const;
+  const reading = attempt("the cluster", () => Promise.all(reads));
+  const soon = <T>(read: Promise<T>) => within(clock, CLUSTER_READ_MS, read).catch(() => undefined);
+  const [marked, leases] = await Promise.all([soon(reads[0]), soon(reads[1])]);
+  const nodes = reading.then((read) => read && attempt("the cluster's nodes", () => cluster.nodes.survey()));
+  const first = await readGroups(rt, attempt).catch((error: unknown) => {
     rt.measure({ SweepErrors: 1 });
     throw error;
   });
-  const pooled = await mapLimited(listed, 5, (group) =>
-    attempt(`the warm pool of ${group.name}`, () => cloud.groups.withPool(group)),
-  );
-  const groups = listed.map((group, index) => pooled[index] ?? group);
-  const { notOurs, answers } = pickUp(rt, actor, groups, stored, onError);
+  const { notOurs, answers } = pickUp(rt, actor, first.groups, { nodes: marked ?? [], leases: leases ?? [] }, onError);
 
-  const upkeep = async (known: Stored): Promise<Unhealthy[]> => {
+  const upkeep = async (): Promise<Unhealthy[]> => {
+    const read = await reading;
+    // Where the cluster's answer came late, it is newer than those groups.
+    const survey = read && (marked && leases ? first : await attempt("the groups", () => readGroups(rt, attempt)));
+    if (!survey) return [];
+    const { groups, withPools } = survey;
+    const known = { nodes: read[0], leases: read[1] };
     const all = await nodes;
     // Only a leaving node has our label. The others' marks show in the full list, which may be newer than the groups.
     const labelled = new Set(known.nodes.map(({ uid }) => uid));
@@ -55,30 +64,33 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
       tendAll(rt, actor, groups, known, all, attempt),
       actor.tidy(
         { ...known, nodes: [...known.nodes, ...others], groups, allNodes: all ?? [] },
-        pooled.every(Boolean) ? notOurs : undefined,
+        withPools && survey === first ? notOurs : undefined,
         attempt,
       ),
     ]);
     return unhealthy;
   };
-  const unhealthy = (stored && (await within(clock, rt.endsAt - clock.now(), upkeep(stored)))) ?? [];
+  const unhealthy = (await within(clock, rt.endsAt - clock.now(), upkeep())) ?? [];
   rt.measure({ Sweeps: 1, SweepErrors: errors.length });
-  return { outcome: "swept", groups: groups.length, instances: await answers, unhealthy, errors };
+  return { outcome: "swept", groups: first.groups.length, instances: await answers, unhealthy, errors };
 }
 
-async function readStored(
-  { cluster, clock }: Observer,
-  onError: (what: string, error: unknown) => void,
-): Promise<Stored> {
-  // Where our namespace is deleted, nobody holds a Lease, and the nodes still need looking after.
-  const leases = cluster.leases.all().catch((error: unknown) => {
+/** Where our namespace is deleted, nobody holds a Lease, and the nodes still need looking after. */
+const readLeases = ({ cluster }: Observer, onError: (what: string, error: unknown) => void): Promise<LeaseView[]> =>
+  cluster.leases.all().catch((error: unknown) => {
     if (!isRefusal(error)) throw error;
     onError("the Leases", error);
     return [];
   });
-  const read = await within(clock, CLUSTER_READ_MS, Promise.all([cluster.nodes.marked(), leases]));
-  if (!read) throw new Error(`no answer within ${CLUSTER_READ_MS / SECOND} s`);
-  return { nodes: read[0], leases: read[1] };
+
+async function readGroups(rt: Observer, attempt: Attempt): Promise<{ groups: Group[]; withPools: boolean }> {
+  const { cloud, clock, settings } = rt;
+  const until = Math.min(rt.endsAt, clock.now() + THROTTLED_AT_MOST_MS);
+  const listed = await outlastThrottling(rt, until, () => cloud.groups.ofCluster(settings.clusterName));
+  const pooled = await mapLimited(listed, 5, (group) =>
+    attempt(`the warm pool of ${group.name}`, () => cloud.groups.withPool(group)),
+  );
+  return { groups: listed.map((group, index) => pooled[index] ?? group), withPools: pooled.every(Boolean) };
 }
 
 async function tendAll(
@@ -91,7 +103,7 @@ async function tendAll(
 ): Promise<Unhealthy[]> {
   if (!nodes) return [];
   const maintenance = await attempt("scheduled maintenance", () => rt.cloud.machines.scheduledMaintenance());
-  const surroundings = { nodes: byInstance(nodes), leases, maintenance };
+  const surroundings = { nodes: byInstance(nodes), leases, maintenance, inTurn: inTurn(groups, rt.clock.now()) };
   const unhealthy = (await mapLimited(groups, 5, (group) => actor.tend(group, surroundings, attempt))).flat();
   rt.measure({ UnhealthyInstances: unhealthy.length });
   return unhealthy;

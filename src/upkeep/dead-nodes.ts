@@ -37,6 +37,7 @@ const isReleasingVolumes = (node: NodeView, now: number): boolean =>
 async function removeStoppedNodes(rt: Runtime, group: Group, nodes: readonly NodeView[]): Promise<void> {
   const { cloud, cluster, clock } = rt;
   const pooled = new Set(group.instances.filter(isStopped).map(({ id }) => id));
+  if (pooled.size === 0) return;
   const due = nodes.filter(
     (node) =>
       pooled.has(node.instanceId ?? "") &&

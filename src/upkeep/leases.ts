@@ -20,11 +20,12 @@ export async function removeStaleLeases(rt: Runtime, { leases, groups, notOurs }
   const locked = new Set(leases.filter((lease) => isHeld(lease, now)).map(({ name }) => name));
   const isOver = (instanceId = ""): boolean =>
     !locked.has(instanceId) && (!waiting.has(instanceId) || notOurs.has(instanceId));
+  const names = new Set(groups.map(({ name }) => name));
   const stale = leases.filter((lease) => {
     if (lease.kind === "instance") return isOver(lease.name);
     if (lease.kind === "turn") return isOver(lease.holder);
     if (lease.kind === "cordon" || lease.kind === "keeper") return !isHeld(lease, now);
-    return lease.kind === "group" && !groups.some(({ name }) => name === groupRecordOf(lease)?.group);
+    return lease.kind === "group" && !names.has(groupRecordOf(lease)?.group ?? "");
   });
   await mapLimited(stale, 10, (lease) => rt.cluster.leases.remove(lease));
 }

@@ -9,6 +9,7 @@ import type { Runtime } from "../worker/runtime.ts";
 import { assessLiveness, type Unhealthy } from "./liveness.ts";
 import type { Attempt } from "./marked-nodes.ts";
 import { markNotices } from "./notices.ts";
+import { noteRefresh, showsRefresh } from "./refresh-rota.ts";
 import { chooseToRetire, logAbout, retire } from "./retire.ts";
 import { cordonRunningPool } from "./running-pool.ts";
 
@@ -17,19 +18,23 @@ export interface Surroundings {
   nodes: Map<string, NodeView>;
   leases: LeaseView[];
   maintenance: Map<string, string> | undefined;
+  /** The groups whose refresh is read even without a sign of one. Default: all. */
+  inTurn?: ReadonlySet<string>;
 }
 
 /** Looks after a group's nodes that no hook holds, and returns the instances that have been unhealthy for long. */
 export async function tendGroup(
   rt: Runtime,
   group: Group,
-  { nodes, leases, maintenance }: Surroundings,
+  { nodes, leases, maintenance, inTurn }: Surroundings,
   attempt: Attempt,
 ): Promise<Unhealthy[]> {
   const record = recordOfGroup(leases, group.name);
   const what = `group ${group.name}`;
-  await attempt(what, () => markForRefresh(rt, group, nodes));
-  await attempt(what, () => tendRefresh(rt, group, record, nodes));
+  if (!inTurn || inTurn.has(group.name) || showsRefresh(group, nodes, record)) {
+    await attempt(what, () => markForRefresh(rt, group, nodes));
+    await attempt(what, () => tendRefresh(rt, group, record, nodes).then(() => noteRefresh(rt, group, record)));
+  }
   await attempt(what, () => cordonRunningPool(rt, group, nodes));
   if (record) await attempt(what, () => forgetReplaced(rt, group, record));
   const noticed = await attempt(what, () => markNotices(rt, group, nodes, maintenance));

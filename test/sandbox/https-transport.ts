@@ -13,6 +13,7 @@ export function httpsTransport({ url, ca, token }: { url: string; ca: string; to
     const headers = {
       authorization: `Bearer ${token}`,
       "user-agent": "sandbox",
+      ...(request.asTable && { accept: "application/json;as=Table;g=meta.k8s.io;v=v1" }),
       "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
       "content-length": Buffer.byteLength(payload),
     };

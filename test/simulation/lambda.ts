@@ -44,6 +44,7 @@ export class Invocation {
   kill(when: string) {
     if (this.over) return;
     this.end(`KILLED ${when}`);
+    this.lambda.knownNodes = new Map();
     this.lambda.crashedAt.push(this.world.clock.now());
     this.onKill();
   }
@@ -56,6 +57,8 @@ export class Lambda {
   settings: Settings;
   gateway: Gateway;
   running = new Set<Invocation>();
+  /** What a warm process remembers. A crash loses it. */
+  knownNodes = new Map();
   /** Events and retries on their way. */
   pending = 0;
   invocations = 0;
@@ -147,6 +150,7 @@ export class Lambda {
     };
     const parts = { settings, clock, aws: wire.aws, transport: wire, write, random: chance.next, remainingMs };
     const postWebhook = async () => {};
+    Object.assign(parts, { knownNodes: this.knownNodes });
     invoke(payload, { ...parts, postWebhook, requestId: `request-${this.invocations}`, functionArn: FUNCTION_ARN })
       .then(
         (answer) => invocation.over || invocation.end(world.note && `returns ${JSON.stringify(answer)}`),

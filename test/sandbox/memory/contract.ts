@@ -75,6 +75,19 @@ export function behavesLikeAnApiServer(setting) {
     expect([owners(again), owners(freed), freed.spec.unschedulable]).toEqual([["first"], [], undefined]);
   });
 
+  behaviour("lists nodes as a table, with their metadata", async (k) => {
+    const row = async () => {
+      const query = { fieldSelector: `metadata.name=${k.node}` };
+      const request = { method: "GET", path: "/api/v1/nodes", query, asTable: true, timeoutMs: 60_000 };
+      const [{ cells, object }] = (await k.transport.request(request)).body.rows;
+      return [...cells.slice(0, 2), object.metadata.name];
+    };
+    await k.client.patch(`/api/v1/nodes/${k.node}`, { spec: { unschedulable: true } });
+    await k.until(async () => (await row())[1] === "Ready,SchedulingDisabled");
+    await k.client.patch(`/api/v1/nodes/${k.node}`, { spec: { unschedulable: false } });
+    expect(await row()).toEqual([k.node, "Ready", k.node]);
+  });
+
   behaviour("lets a second deletion only shorten the grace, and keeps a pod for its finalizer", async (k) => {
     await k.pod("a", { annotations: { "sandbox/stop-ms": "Infinity" }, finalizers: ["example.com/keep"] });
     const grace = async (gracePeriodSeconds) =>

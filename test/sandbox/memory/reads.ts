@@ -1,6 +1,6 @@
 import type { Clock } from "../../../src/base/clock.ts";
 import type { ApiRequest, WatchEvent, WatchStream } from "../../../src/kubernetes/transport.ts";
-import type { Kind } from "./kinds.ts";
+import { KINDS, type Kind } from "./kinds.ts";
 import { filterFor } from "./selectors.ts";
 import { badRequest, expired } from "./status.ts";
 import type { Store } from "./store.ts";
@@ -10,6 +10,14 @@ const BOOKMARK_EVERY_MS = 60_000;
 const DEFAULT_WATCH_SECONDS = 1800;
 
 export const metadataOf = ({ metadata }) => ({ kind: "PartialObjectMetadata", apiVersion: "meta.k8s.io/v1", metadata });
+
+/** The first two of the real server's columns. */
+function nodeRow(node) {
+  const ready = node.status?.conditions?.find(({ type }) => type === "Ready");
+  const status = ready ? (ready.status === "True" ? "Ready" : "NotReady") : "Unknown";
+  const cordon = node.spec?.unschedulable ? ",SchedulingDisabled" : "";
+  return { cells: [node.metadata.name, status + cordon], object: metadataOf(node) };
+}
 
 function readToken(token: string) {
   try {
@@ -45,6 +53,8 @@ export function list(
     metadata.continue = Buffer.from(JSON.stringify({ version, after: keys.at(-1), since })).toString("base64url");
   }
   const items = keys.map((key) => objects.get(key));
+  if (request.asTable && kind === KINDS.nodes)
+    return { kind: "Table", apiVersion: "meta.k8s.io/v1", metadata, rows: items.map(nodeRow) };
   return request.metadataOnly
     ? { kind: "PartialObjectMetadataList", apiVersion: "meta.k8s.io/v1", metadata, items: items.map(metadataOf) }
     : { kind: `${kind.kind}List`, apiVersion: kind.apiVersion, metadata, items };

@@ -41,6 +41,7 @@ async function readRequest(incoming: IncomingMessage): Promise<ApiRequest> {
       query: Object.fromEntries(searchParams),
       body: sent ? JSON.parse(sent) : undefined,
       metadataOnly: incoming.headers.accept?.includes("as=PartialObjectMetadata"),
+      asTable: incoming.headers.accept?.includes("as=Table"),
       timeoutMs: NO_CLIENT_TIMEOUT_MS,
     };
   } catch (error) {

@@ -27,6 +27,11 @@ describe("a list that arrives in chunks", () => {
     fc.assert(property, { seed: 1, numRuns: 150 });
   });
 
+  it.each([{}, BULK])("has a table's rows for items", (bulk) => {
+    const table = { ...bulk, columnDefinitions: [{ name: "Name" }], rows: [{ cells: ["a"] }] };
+    expect(parse(JSON.stringify(table))).toEqual({ ...table, rows: [{ shrunk: { cells: ["a"] } }] });
+  });
+
   it("hands over each item before the rest has come", () => {
     const seen = [];
     new ListParser((each) => seen.push(each)).push(Buffer.from(`{"items":[${JSON.stringify(BULK)},{"a":1},{"b"`));

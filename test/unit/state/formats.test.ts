@@ -47,6 +47,7 @@ describe("format 1", () => {
       failedLaunches: { ...GROUP_V1.failedLaunches, inRefresh: { leg: "r back", instanceIds: ["i-01234567"] } },
       stoppedRefresh: { ...GROUP_V1.stoppedRefresh, blamed: true, rollbackStopped: "why" },
       failedVersions: [{ template: "t", refresh: "r", reason: "why", at: AT }],
+      activeRefresh: "r",
       soundMoves: { refresh: "r", workloads: ["StatefulSet shop/db"], at: AT },
     };
     expect(parseMarks(JSON.stringify(marks))).toEqual(marks);

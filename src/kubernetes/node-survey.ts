@@ -1,0 +1,61 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { mapLimited } from "../base/collections.ts";
+import { isReady, type NodeView } from "../model/node.ts";
+import { type Client, type Collection, path, type Wire, type WireObject } from "./client.ts";
+
+interface Known {
+  node: NodeView;
+  /** Missing while the Node has no `providerID`, which can be set once and never changed. */
+  annotations?: string;
+}
+
+/** By UID, the Nodes as this process last read them whole. It outlasts an invocation, and may be lost at any time. */
+export type KnownNodes = Map<string, Known>;
+
+/** What `kubectl get nodes` prints: the name, then the status. */
+interface Row extends WireObject {
+  cells?: unknown[];
+}
+
+const annotationsOf = ({ metadata }: WireObject): string => JSON.stringify(metadata?.annotations ?? {});
+
+/** Every kubelet rewrites its Node each five minutes, so the version alone would pass few. */
+function stillHolds({ node, annotations }: Known, row: Row): boolean {
+  if (node.version === row.metadata?.resourceVersion) return true;
+  return row.cells?.[1] === "Ready" && isReady(node) && !node.cordoned && annotations === annotationsOf(row);
+}
+
+/**
+ * Lists the Nodes as a table, which is a fraction of their size but does not say whose instance each is. Only those
+ * that are new, or of which the table shows a change or anything amiss, are read whole.
+ */
+export async function surveyNodes(
+  client: Client,
+  nodes: Collection<Wire<V1Node>, NodeView>,
+  memory: KnownNodes,
+): Promise<NodeView[]> {
+  const know = (raw: Wire<V1Node>): Known => ({
+    node: nodes.view(raw),
+    annotations: raw.spec?.providerID ? annotationsOf(raw) : undefined,
+  });
+  const catchUp = async (): Promise<Known[] | undefined> => {
+    const knownOrName = (row: Row): Known | string => {
+      const known = memory.get(row.metadata?.uid ?? "");
+      return known && stillHolds(known, row) ? known : (row.metadata?.name ?? "");
+    };
+    const rows = await client.list({ path: nodes.path, view: knownOrName, asTable: true });
+    const changed = rows.filter((row) => typeof row === "string");
+    // Past that, a list is less work than a request for each.
+    if (changed.length > 2 + rows.length / 20) return undefined;
+    const read = await mapLimited(changed, 10, async (name) => {
+      const raw = await client.object<Wire<V1Node>>({ method: "GET", path: nodes.path + path`/${name}` }, 404);
+      return raw ? [know(raw)] : [];
+    });
+    return [...rows.filter((row) => typeof row !== "string"), ...read.flat()];
+  };
+
+  const all = (memory.size > 0 && (await catchUp())) || (await client.list({ ...nodes, view: know }));
+  memory.clear();
+  for (const known of all) memory.set(known.node.uid, known);
+  return all.map(({ node }) => node);
+}
