@@ -5,8 +5,10 @@ import { findPrograms, kubernetes, MissingPrograms } from "../support/programs.t
 import { blocked } from "./cases/blocked.ts";
 import { burst } from "./cases/burst.ts";
 import { cold } from "./cases/cold.ts";
+import { crowd } from "./cases/crowd.ts";
 import { drain } from "./cases/drain.ts";
 import { gate } from "./cases/gate.ts";
+import { heavy } from "./cases/heavy.ts";
 import { large } from "./cases/large.ts";
 import { moves } from "./cases/moves.ts";
 import { plan } from "./cases/plan.ts";
@@ -22,8 +24,10 @@ const CASES = {
   large: [large, "one drain among 5,000 nodes, against 50"],
   plan: [plan, "the function plans among 5,000 nodes and 150,000 made-up pods"],
   burst: [burst, "100 nodes at once, from events and from the sweep alone"],
-  sweep: [sweep, "an idle sweep of up to 50 groups and 5,000 nodes"],
-  cold: [cold, "bundle size, load time and memory"],
+  crowd: [crowd, "100 to 1,000 instances of 10 groups leave at once, and Spot warnings among them"],
+  sweep: [sweep, "an idle sweep of up to 500 groups and 5,000 nodes, as on Lambda"],
+  heavy: [heavy, "memory with very large pods, as on Lambda"],
+  cold: [cold, "bundle size and load time, and a full node as on Lambda"],
   blocked: [blocked, "a drain that is blocked for ten minutes"],
 };
 

@@ -1,11 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { MINUTE } from "../../src/base/clock.ts";
+import { AS_AWS } from "../sandbox/aws/limits.ts";
 import { startControlPlane } from "../sandbox/control-plane.ts";
 import { nodeObject } from "../sandbox/kubelet/node.ts";
 import { apply, objectPath } from "../sandbox/manifests.ts";
 import { FUNCTION_KEY, type Instance, type Sandbox, startSandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/until.ts";
 import { pod } from "../sandbox/workloads.ts";
+import { Chance } from "../simulation/chance.ts";
 
 export const PATIENCE = 10 * MINUTE;
 
@@ -22,6 +24,22 @@ export async function onStage({ controllers = true, ...options }, work: (sandbox
   } finally {
     await cluster.stop();
   }
+}
+
+/** Lambda gives a whole processor at 1,769 MB. */
+const SHARE_AT_256_MB = 256 / 1769;
+
+/** From now on AWS is as slow and as limited as the real one. */
+export function limitAws({ aws }: Sandbox) {
+  const chance = new Chance(1, 1);
+  aws.setLatency(() => chance.between(...AS_AWS.latencyMs));
+  for (const [service, bucket] of Object.entries(AS_AWS.throttle)) aws.setThrottle(service, bucket);
+}
+
+/** The same, and the function has a seventh of a processor. */
+export function asOnLambda(sandbox: Sandbox) {
+  limitAws(sandbox);
+  sandbox.fn.processorShare = SHARE_AT_256_MB;
 }
 
 export async function inParallel(items, work, width = 16) {
@@ -85,11 +103,18 @@ const untaint = (sandbox: Sandbox, node: string) =>
   sandbox.kube.patch(`/api/v1/nodes/${node}`, { spec: { taints: null } });
 
 /** For a stage without controllers: live nodes, each with pods bound straight to it. */
-export async function addBusyNodes(sandbox: Sandbox, group: string, count: number, podsEach: number, bootstrap = {}) {
+export async function addBusyNodes(
+  sandbox: Sandbox,
+  group: string,
+  count: number,
+  podsEach: number,
+  bootstrap = {},
+  podOptions = {},
+) {
   const instances = Array.from({ length: count }, () => sandbox.seed(group, {}, { images: 50, ...bootstrap }));
   await inParallel(instances, async ({ id, node }) => {
     await until(`${node} has joined`, () => untaint(sandbox, node));
-    const options = { stopMs: 500, spec: { nodeName: node } };
+    const options = { stopMs: 500, ...podOptions, spec: { nodeName: node, ...podOptions.spec } };
     await apply(
       sandbox.kube,
       Array.from({ length: podsEach }, (_, index) => pod(`${id}-${index}`, options)),
@@ -108,4 +133,5 @@ export async function addQuietNodes(sandbox: Sandbox, groups: string[], count: n
     await sandbox.kube.create("/api/v1/nodes", nodeObject(kubelet.options, { now: Date.now(), ready: true, boot: 1 }));
     await untaint(sandbox, node);
   });
+  return instances.map(({ node }) => node);
 }

@@ -39,6 +39,8 @@ export class LambdaFunction {
   timeoutMs: number;
   /** How far the date is ahead in invocations that start from now on. */
   clockAheadMs = 0;
+  /** How much of one processor they get. Default: all there is. */
+  processorShare?: number;
   #options: FunctionOptions;
   #warm: Environment[] = [];
   #closed = false;
@@ -68,7 +70,8 @@ export class LambdaFunction {
       memoryLimitInMB: "256",
       logGroupName: `/aws/lambda/${this.name}`,
     };
-    const done = environment.run({ payload, context, timeoutMs, clockAheadMs: this.clockAheadMs }).then((result) => {
+    const { clockAheadMs, processorShare } = this;
+    const done = environment.run({ payload, context, timeoutMs, clockAheadMs, processorShare }).then((result) => {
       invocation.result = result;
       if (options === this.#options && environment.alive) {
         environment.freeze();

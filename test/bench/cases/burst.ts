@@ -1,37 +1,21 @@
-import { writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { MINUTE } from "../../../src/base/clock.ts";
 import { chunks } from "../../../src/base/collections.ts";
 import { TERMINATE_HOOK } from "../../sandbox/aws/model.ts";
-import { freshBundle } from "../../sandbox/function.ts";
 import { FUNCTION_KEY, SWEEP } from "../../sandbox/sandbox.ts";
 import { until } from "../../sandbox/until.ts";
 import { megabytes, seconds } from "../report.ts";
-import { addBusyNodes, onStage, PATIENCE, takeRequests } from "../stage.ts";
+import { INVOCATIONS_PER_PROCESS, sharedBundle } from "../shared-bundle.ts";
+import { addBusyNodes, limitAws, onStage, PATIENCE, takeRequests } from "../stage.ts";
 
 const PODS = 30;
-/** AWS publishes no figures for Auto Scaling, so these are an assumption. */
-const THROTTLE = { burst: 100, perSecond: 20 };
-
-/** Lambda gives each invocation a processor. A hundred processes on this machine's would only measure the queue. */
-const INVOCATIONS_PER_PROCESS = 25;
-
-/** The real bundle, with a list of events standing for that many invocations at once. */
-async function sharedBundle() {
-  const path = join(dirname(await freshBundle()), "shared.mjs");
-  const source = `import { handler as one } from "./index.mjs";
-    export const handler = (events, context) =>
-      Promise.all([events].flat().map((event) => one(event, { ...context, awsRequestId: crypto.randomUUID() })));`;
-  writeFileSync(path, source);
-  return path;
-}
 
 const terminateAll = (nodes: number, from: "events" | "the sweep", bundle: string) =>
-  onStage({ controllers: false, bundle, aws: { throttle: { autoscaling: THROTTLE } } }, async (sandbox) => {
+  onStage({ controllers: false, bundle }, async (sandbox) => {
     const { aws, fn } = sandbox;
     // The shortest timeout that AWS allows: with the deployed half hour, no hook could time out here.
     sandbox.addGroup({ name: "workers", hooks: [{ ...TERMINATE_HOOK, heartbeatSeconds: 30 }] });
     await addBusyNodes(sandbox, "workers", nodes, PODS);
+    limitAws(sandbox);
     const events = [];
     sandbox.delivers = (event) => {
       if (event["detail-type"].endsWith("Lifecycle Action")) events.push(event);

@@ -4,7 +4,7 @@ import { apply } from "../../sandbox/manifests.ts";
 import { deployment } from "../../sandbox/workloads.ts";
 import { median, megabytes, seconds } from "../report.ts";
 import { otherFunction } from "../rivals.ts";
-import { onStage, podsOn, scaleIn, untilReady } from "../stage.ts";
+import { asOnLambda, onStage, podsOn, scaleIn, untilReady } from "../stage.ts";
 
 const PODS = 110;
 
@@ -42,16 +42,27 @@ export const cold = (report) =>
     const spec = { containers: ["app", "proxy"].map(container) };
     await apply(sandbox.kube, [deployment("web", { replicas: PODS, stopMs: 500, spec })]);
     await untilReady(sandbox, [leaving], PODS);
-    await sandbox.addNodes("workers", 1);
+    const [next] = await sandbox.addNodes("workers", 1);
     const podBytes = JSON.stringify(podsOn(sandbox, leaving.node)[0]).length;
 
     const empty = await otherFunction(sandbox, "export const handler = async () => ({});");
     report.table([await coldStarts("node-drainer", sandbox.fn), await coldStarts("an empty handler", empty)]);
     sandbox.fn.configure({});
-    const { ms, cpuMs, peakMemoryMb } = await scaleIn(sandbox, leaving);
-    console.log(
-      `  ${PODS} pods of ${(podBytes / 1000).toFixed(1)} kB each, from cold: ${seconds(ms)}, ${seconds(cpuMs)} of processor time`,
+    asOnLambda(sandbox);
+    sandbox.delivers = (event) => event["detail-type"].endsWith("Lifecycle Action");
+    const first = await scaleIn(sandbox, leaving);
+    await untilReady(sandbox, [next], PODS);
+    await sandbox.addNodes("workers", 1);
+    const second = await scaleIn(sandbox, next);
+    report.table(
+      Object.entries({ cold: first, warm: second }).map(([start, { ms, cpuMs, peakMemoryMb }]) => ({
+        [`${PODS} pods of ${(podBytes / 1000).toFixed(1)} kB, as on Lambda`]: start,
+        time: seconds(ms),
+        processor: seconds(cpuMs),
+        memory: megabytes(peakMemoryMb),
+      })),
     );
+    const { peakMemoryMb } = first;
     const bundleMb = statSync(await freshBundle()).size / 1e6;
     report.target(bundleMb < 2.5, "the bundle is under 2.5 MB", `${bundleMb.toFixed(2)} MB`);
     report.target(peakMemoryMb < 160, "a full node is drained in under 160 MB", megabytes(peakMemoryMb));

@@ -29,6 +29,8 @@ function applies({ match = "*", caller }: Fault, call: Call) {
 export class Gateway {
   calls: Call[] = [];
   throttle: Record<string, Throttle>;
+  /** How long the next answer is on its way. */
+  latencyMs?: () => number;
   #account: Account;
   #faults = new Set<Fault>();
   #buckets = new Map();
@@ -66,6 +68,7 @@ export class Gateway {
       call.error = error.code ?? error.name;
       throw error;
     } finally {
+      if (this.latencyMs) await new Promise((resolve) => this.#account.after(this.latencyMs(), resolve));
       this.#account.tell("call", call);
     }
   }

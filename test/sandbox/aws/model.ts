@@ -59,6 +59,7 @@ export class AwsModel {
   perform = (action: string, input = {}) => this.#gateway.perform(action, input, OPERATOR);
   /** Returns a function that removes the fault. */
   inject = (fault: T.Fault) => this.#gateway.inject(fault);
+  setLatency = (latencyMs: () => number) => void Object.assign(this.#gateway, { latencyMs });
   setThrottle = (service: string, throttle: T.Throttle | undefined) =>
     void Object.assign(this.#gateway.throttle, { [service]: throttle });
 

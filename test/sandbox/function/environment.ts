@@ -21,6 +21,14 @@ export interface Result {
   peakMemoryMb?: number;
 }
 
+interface Job {
+  payload: unknown;
+  context: object;
+  timeoutMs: number;
+  clockAheadMs: number;
+  processorShare?: number;
+}
+
 /** One execution environment: a process that serves one invocation at a time and is frozen in between. */
 export class Environment {
   /** Resolves once the bundle is loaded. Only for an environment that has not been run yet. */
@@ -54,7 +62,7 @@ export class Environment {
   }
 
   /** As in Lambda, the time limit starts once the bundle is loaded. */
-  run(job: { payload: unknown; context: object; timeoutMs: number; clockAheadMs: number }): Promise<Result> {
+  run(job: Job): Promise<Result> {
     const { timeoutMs } = job;
     return new Promise((resolve) => {
       let timer: NodeJS.Timeout;
