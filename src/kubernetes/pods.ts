@@ -1,7 +1,7 @@
 import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
 import { messageOf } from "../base/errors.ts";
 import type { Cluster } from "../model/cluster.ts";
-import { ANNOTATIONS, type BudgetView, type Outcome, type PodView } from "../model/pod.ts";
+import { ANNOTATIONS, type BudgetView, isCustomResource, type Outcome, type PodView } from "../model/pod.ts";
 import { type Call, type Client, type Collection, fieldValue, path, timeOf, type Wire } from "./client.ts";
 import { outcomeOf } from "./evictions.ts";
 import type { Follower } from "./live.ts";
@@ -70,6 +70,7 @@ function toBudget({ metadata = {}, spec = {}, status }: Wire<V1PodDisruptionBudg
     desiredHealthy: status?.desiredHealthy ?? 0,
     expectedPods: status?.expectedPods ?? 0,
     alwaysAllowsUnready: spec.unhealthyPodEvictionPolicy === "AlwaysAllow",
+    operated: metadata.ownerReferences?.some(isCustomResource) ?? false,
   };
 }
 

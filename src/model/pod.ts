@@ -50,6 +50,8 @@ export interface BudgetView {
   desiredHealthy: number;
   expectedPods: number;
   alwaysAllowsUnready: boolean;
+  /** A custom resource owns it. */
+  operated: boolean;
 }
 
 /** What became of an eviction or a deletion. */
@@ -73,3 +75,7 @@ export const ANNOTATIONS = {
 export const typed = (value: string | undefined): string | undefined => value?.trim().toLowerCase();
 export const isTrue = (value: string | undefined): boolean => typed(value) === "true";
 export const hasEnded = ({ phase }: PodView): boolean => phase === "Succeeded" || phase === "Failed";
+
+/** Kubernetes' own API groups have no dot, or end in `.k8s.io`. */
+export const isCustomResource = ({ apiVersion }: Owner): boolean =>
+  /\..*\//.test(apiVersion) && !apiVersion.includes(".k8s.io/");

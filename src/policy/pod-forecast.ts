@@ -4,7 +4,7 @@ import { count } from "../base/text.ts";
 import { formatDuration } from "../config/duration.ts";
 import { describeBudget, unreadyHint } from "../model/blocker.ts";
 import type { PlannedWait, PodPlan } from "../model/plan.ts";
-import { type BudgetView, nameOf, type PodView } from "../model/pod.ts";
+import { type BudgetView, isCustomResource, nameOf, type PodView } from "../model/pod.ts";
 import { budgetsOver, standingOf } from "./budgets.ts";
 import { familyOf, lastHere, serves } from "./replicas.ts";
 import { type Circumstances, judge, lossesOf } from "./rules.ts";
@@ -28,8 +28,11 @@ export interface PodScene extends Circumstances {
 function obstacleTo(pod: PodView, over: readonly BudgetView[], { pods }: PodScene): PodPlan["blocker"] {
   const [budget] = over;
   if (!budget) return null;
+  // Longhorn, CloudNativePG and Strimzi forbid every eviction, and move the pod or lift the budget once a drain begins.
+  const operated = over.some((each) => each.operated) || (pod.owner && isCustomResource(pod.owner));
+  const wayOut = pod.owner?.kind === "Job" ? "its Job must end" : operated && "its operator must act";
   const lasting = (reason: string): PodPlan["blocker"] =>
-    pod.owner?.kind === "Job" ? { kind: "now", reason: `${reason}, so its Job must end` } : { kind: "never", reason };
+    wayOut ? { kind: "now", reason: `${reason}, so ${wayOut}` } : { kind: "never", reason };
   if (over.length > 1) {
     return lasting(`Kubernetes evicts no pod that more than one budget selects (${over.map(nameOf).join(", ")})`);
   }

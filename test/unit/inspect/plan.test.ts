@@ -22,6 +22,7 @@ describe("a budget", () => {
     replaceFirst: new Map(),
   };
   const job = { owner: { apiVersion: "batch/v1", kind: "Job", name: "web" } };
+  const ownedBy = (apiVersion: string, kind: string) => ({ owner: { apiVersion, kind, name: "web" } });
   const bare = { owner: undefined };
 
   it.each([
@@ -30,6 +31,10 @@ describe("a budget", () => {
     ["that needs every replica", [{}], [{}], ["never"]],
     ["beside a second one", [{}], [{ allowed: 1 }, { name: "other", allowed: 1 }], ["never"]],
     ["over a Job, which will end", [job], [{}], ["now"]],
+    ["over a pod of Longhorn's", [ownedBy("longhorn.io/v1beta2", "InstanceManager")], [{}], ["now"]],
+    ["over a pod of Strimzi's", [ownedBy("core.strimzi.io/v1beta2", "StrimziPodSet")], [{}], ["now"]],
+    ["over a pod of a community's resource", [ownedBy("leaderworkerset.x-k8s.io/v1", "Set")], [{}], ["now"]],
+    ["over a pod of a built-in kind", [ownedBy("v1", "ReplicationController")], [{}], ["never"]],
     ["that lets unready pods go", [{ ready: false }], [{ currentHealthy: 1, alwaysAllowsUnready: true }], [undefined]],
     ["that cannot count a bare pod", [bare], [{ expectedPods: 0 }], ["never"]],
     ["that can spare one of two bare pods", [bare, bare], [{ allowed: 1, desiredHealthy: 1 }], [undefined, "never"]],
@@ -64,6 +69,15 @@ it("warns of a Deployment's last replicas only while none runs elsewhere", async
   await clock.run(5000);
   await settle(kube.patch("/apis/apps/v1/namespaces/default/deployments/web", { spec: { replicas: 3 } }));
   expect(await losses()).toEqual([]);
+});
+
+it("calls a drain blocked, not endless, where a custom resource owns the budget", async () => {
+  const { create, ask } = await soundAccount();
+  const owned = budget("db", { minAvailable: 1 });
+  owned.metadata.ownerReferences = [{ apiVersion: "postgresql.cnpg.io/v1", kind: "Cluster", name: "db", uid: "1" }];
+  await create(deployment("db"), owned);
+  const { verdict, nodes } = await ask(GROUP);
+  expect([verdict, nodes[0].pods[0].blocker.reason]).toEqual(["blocked", expect.stringMatching(/its operator/)]);
 });
 
 it("counts on replace-first only once the function may do it, whoever asks", async () => {

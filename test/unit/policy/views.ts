@@ -31,5 +31,6 @@ export const aBudget = (app: string, fields: Partial<BudgetView> = {}): BudgetVi
   desiredHealthy: 2,
   expectedPods: 2,
   alwaysAllowsUnready: false,
+  operated: false,
   ...fields,
 });
