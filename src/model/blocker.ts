@@ -43,6 +43,7 @@ const KINDS = {
   "start-up-taint": kind(
     ({ subject, detail }: Named & Detail) => `node ${subject} still has the start-up taint ${detail}`,
   ),
+  "critical-pod": kind(({ subject }: Named) => `the node's system-node-critical pod ${subject} is not Ready`),
   asleep: kind(({ subject }: Named) => `node ${subject} has not reported since the instance woke up`),
   "earlier-batch": kind(({ subject }: Named) => `the drain of ${subject}, from the refresh's previous batch`),
   canary: kind(({ detail }: Named & Detail) => `the canary to recover: ${detail}`),

@@ -8,6 +8,7 @@ import { noteFailedLaunch, notePassedLaunch } from "../rollout/failed-launches.t
 import { RefreshLaunch } from "../rollout/refresh-launch.ts";
 import { interruptionOf, marksOf, restore } from "../state/marks.ts";
 import { abandon, type Complete, type Job, type Next, proceed, type Task, type Wait, wait } from "../worker/job.ts";
+import { CriticalPods } from "./critical-pods.ts";
 
 /** A node with an unusual name is noticed as it registers. Only when that takes long is a large cluster read in full. */
 const SEARCH_AFTER_MS = 2 * MINUTE;
@@ -18,6 +19,7 @@ export class LaunchGate implements Task {
   /** The UID of the Node whose Ready has proved fresh. The proof may rest on marks that are gone by now. */
   private awakeNode: string | undefined;
   private refresh: RefreshLaunch | undefined;
+  private criticalPods: CriticalPods | undefined;
   private kubelet = { renewedAt: 0, readAt: Number.NEGATIVE_INFINITY };
 
   constructor(private readonly job: Job) {}
@@ -43,7 +45,7 @@ export class LaunchGate implements Task {
 
     const unusable = whyUnusable(node);
     const known = this.awakeNode === node.uid;
-    const blocker = unusable ? wait(unusable) : known ? undefined : await this.leftOver(node);
+    const blocker = unusable ? wait(unusable) : known ? undefined : await this.stillStarting(node);
     if (blocker) return this.notYet(blocker);
     this.passed = true;
     const restored = await tracker.edit(cluster.nodes, node, restore(Number.POSITIVE_INFINITY), () =>
@@ -77,6 +79,11 @@ export class LaunchGate implements Task {
     if (passed || times.stored.deadline !== deadline) lock.note({ ...times.stored, passed: undefined });
     this.passed = false;
     return blocker;
+  }
+
+  private async stillStarting(node: NodeView): Promise<Wait | undefined> {
+    this.criticalPods ??= new CriticalPods(this.job);
+    return (await this.leftOver(node)) ?? (this.job.lock.noted.passed ? undefined : this.criticalPods.pending(node));
   }
 
   /** Ready stays True for a while after a kubelet has stopped, so it may date from before the machine's sleep. */
