@@ -110,12 +110,20 @@ describe("rules", () => {
     [/^error schedule: rule node-drainer-sweep is off.*enable-rule/, "sweep", { enabled: false }],
     [/^error schedule: no schedule/, "sweep", { targetArn: "another" }],
     [/^warning schedule: .*rate\(5 minutes\).*'rate\(1 minute\)'/, "sweep", { schedule: "rate(5 minutes)" }],
-    [/^warning rules: rule node-drainer-spot is off/, "spot", { enabled: false }],
     [/^warning rules: no rule sends all Health events/, "health", { pattern: { source: [{ prefix: "aws.s3" }] } }],
   ])("%s", async (words, rule, change) => {
     const account = await soundAccount();
     Object.assign(account.aws.account.rules.get(`node-drainer-${rule}`), change);
     await expectOne(account, words);
+  });
+
+  it("name each loss of a rule that is off", async () => {
+    const account = await soundAccount();
+    account.aws.account.rules.get("node-drainer-spot").enabled = false;
+    expect((await problems(account)).map(({ text }) => text)).toEqual([
+      expect.stringMatching(/^warning rules: rule node-drainer-spot is off.*Spot instance/),
+      expect.stringMatching(/^warning rules: rule node-drainer-spot is off.*reservation/),
+    ]);
   });
 
   it("count for the function when it is invoked through an alias, and the lifecycle rule is vital", async () => {
