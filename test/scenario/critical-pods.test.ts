@@ -8,17 +8,20 @@ const critical = { priorityClassName: "system-node-critical" };
 const cni = (options = {}) =>
   daemonSet("cni", { spec: { ...critical, tolerations: [{ operator: "Exists" }] }, ...options });
 
-/** A new node that gets Ready only once its pod of `app` runs, as with a network plug-in. */
-async function launch(world: World, app: string, bootstrap = {}) {
-  const instance = world.scaleOut(GROUP, { readyMs: Infinity, ...bootstrap });
-  const run = await until(`${app} runs there`, () => world.runs(app, instance)[0]);
-  await instance.kubelet.setReady(true);
-  return { instance, run };
+/** A new node whose start-up taint goes once its network plug-in runs, Ready or not. */
+async function launch(world: World, bootstrap = {}) {
+  const startUp = { key: "cni.example.com/not-ready", effect: "NoSchedule" };
+  const instance = world.scaleOut(GROUP, { taints: [startUp], ...bootstrap });
+  await until("the plug-in runs there", () => world.runs("cni", instance)[0]);
+  await world.kube.change(`/api/v1/nodes/${instance.node}`, ({ spec }) => ({
+    spec: { taints: spec.taints.filter(({ key }) => key !== startUp.key) },
+  }));
+  return instance;
 }
 
 describe.concurrent("the gate", () => {
   scenario("keeps a woken node cordoned until its network plug-in is Ready", async (world) => {
-    world.addGroup({ name: GROUP, warmPool: { state: "Running", reuse: true } });
+    world.addGroup({ name: GROUP, warmPool: { state: "Running", reuse: true, maxPrepared: 2 } });
     const [pooled] = await world.addNodes(GROUP, 2);
     await world.deploy(cni(), daemonSet("logs", { neverReady: true }));
     world.aws.scaleIn(pooled.id);
@@ -34,12 +37,12 @@ describe.concurrent("the gate", () => {
     expect(await world.marks(pooled)).toEqual([]);
   });
 
-  const soon = { settings: { READY_TIMEOUT: "10s" } };
+  const soon = { settings: { READY_TIMEOUT: "15s" } };
 
   scenario("abandons a node on which only that pod fails", soon, async (world) => {
     await world.addNode();
     await world.deploy(cni());
-    const { instance } = await launch(world, "cni", { breaksPods: true });
+    const instance = await launch(world, { breaksPods: true });
     expect(await world.ending(instance, "launch")).toMatchObject({ result: "ABANDON" });
     await world.logged(instance, /no Ready node in time: .*cni-/);
   });
@@ -47,7 +50,7 @@ describe.concurrent("the gate", () => {
   scenario("does not cost capacity for a DaemonSet that is broken everywhere", soon, async (world) => {
     await world.addNode();
     await world.deploy(cni({ neverReady: true }));
-    const { instance } = await launch(world, "cni");
+    const instance = await launch(world);
     expect(await world.ending(instance, "launch")).toMatchObject({ result: "CONTINUE" });
     await world.logged(instance, /Not waiting for pod .*cni-/);
   });
