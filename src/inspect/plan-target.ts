@@ -6,7 +6,7 @@ import { stateOf } from "../model/instance-state.ts";
 import type { Machine } from "../model/machine.ts";
 import { byInstance, type NodeView } from "../model/node.ts";
 import type { PlanTarget } from "../model/plan.ts";
-import { findNode } from "../worker/find-node.ts";
+import { findNode, provenFor } from "../worker/find-node.ts";
 import type { NotFound } from "./answers.ts";
 import type { Gaps, Inspection } from "./inspection.ts";
 import { findGroup, isNotFound, notFound } from "./not-found.ts";
@@ -65,13 +65,16 @@ async function ofGroup(inspection: Inspection, gaps: Gaps, name: string): Promis
   const ids = group.instances.filter((each) => !stateOf(each).ended).map(({ id }) => id);
   const [machines, nodes] = await Promise.all([
     inspection.cloud.machines.many(ids),
-    gaps.read(CLUSTER, inspection.cluster.nodes.all().then(byInstance)),
+    gaps.read(CLUSTER, inspection.cluster.nodes.all()),
   ]);
+  const known = byInstance(nodes ?? []);
+  const anonymous = nodes?.filter((node) => node.anonymous) ?? [];
+  const byName = (id: string) => anonymous.flatMap((node) => provenFor(id, machines.get(id), node) ?? [])[0];
   return ids.map((id) => ({
     instanceId: id,
     machine: machines.get(id),
     group,
-    node: nodes && (nodes.get(id) ?? null),
+    node: nodes && (known.get(id) ?? byName(id) ?? null),
   }));
 }
 

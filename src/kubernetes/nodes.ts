@@ -27,7 +27,8 @@ function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeVi
     uid: metadata.uid ?? "",
     version: metadata.resourceVersion ?? "",
     createdAt: timeOf(metadata.creationTimestamp) ?? 0,
-    instanceId: instanceIdOf(spec.providerID),
+    instanceId: instanceIdOf(spec.providerID || metadata.labels?.[INSTANCE_LABEL]),
+    anonymous: !spec.providerID || undefined,
     ready: ready && {
       status: ready.status,
       message: ready.message || ready.reason || "",
@@ -85,11 +86,13 @@ export function createNodes(client: Client, follower: Follower, clock: Clock, kn
     followNamed: (name, scope) => follower.follow(nodes({ fieldSelector: `metadata.name=${fieldValue(name)}` }), scope),
     followAll: (scope, firstPageOnly) => follower.follow({ ...nodes(), firstPageOnly }, scope),
     async patch(node, { marks, labelled, cordoned, excludeLabel, taints, scaleDownDisabled, shownStep }) {
+      // Nothing else says whose marks those of a node without `providerID` are.
+      const named = labelled || (node.anonymous && marks);
       const body = {
         metadata: {
           resourceVersion: node.version,
           labels: {
-            ...(labelled !== undefined && { [INSTANCE_LABEL]: labelled ? node.instanceId : null }),
+            ...(labelled !== undefined && { [INSTANCE_LABEL]: named ? node.instanceId : null }),
             ...(excludeLabel !== undefined && { [EXCLUDE_LABEL]: excludeLabel }),
           },
           annotations: {

@@ -13,6 +13,8 @@ export interface NodeView {
   createdAt: number;
   /** From `providerID`; missing for a node that is no EC2 instance, or until the cloud controller fills it in. */
   instanceId?: string;
+  /** It has no `providerID`. Then `instanceId` is from our label, which is written only once EC2 has vouched for it. */
+  anonymous?: boolean;
   /** Missing until the kubelet has reported. */
   ready?: { status: string; message: string; heartbeatAt: number; changedAt: number };
   bootId?: string;
@@ -67,6 +69,10 @@ function livelier(one: NodeView | undefined, other: NodeView): NodeView {
   if (isSilent(one) !== isSilent(other)) return isSilent(one) ? other : one;
   return other.createdAt > one.createdAt ? other : one;
 }
+
+/** A new reading of a Node that is known to be this instance's. */
+export const stillOf = (instanceId: string | undefined, node: NodeView): NodeView =>
+  node.anonymous && node.instanceId !== instanceId ? { ...node, instanceId } : node;
 
 export function byInstance(nodes: readonly NodeView[]): Map<string, NodeView> {
   const found = new Map<string, NodeView>();

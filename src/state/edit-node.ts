@@ -1,5 +1,5 @@
 import type { Cluster } from "../model/cluster.ts";
-import type { NodePatch, NodeView } from "../model/node.ts";
+import { type NodePatch, type NodeView, stillOf } from "../model/node.ts";
 import { isRefusal } from "../model/refusal.ts";
 import { lesserPatches } from "./lesser-patches.ts";
 import type { Edit } from "./marks.ts";
@@ -39,12 +39,12 @@ export async function editNode(
 
   let node: NodeView | undefined = seen;
   for (let conflicts = 0; node?.uid === seen.uid; conflicts++) {
-    const current: NodeView = node;
+    const current: NodeView = stillOf(seen.instanceId, node);
     const patch = edit(current);
     if (!patch) return current;
     if (conflicts === MAX_CONFLICTS) throw new Error(`Node ${seen.name} keeps changing under us`);
     const patched = await write(current, patch).catch((error: unknown) => settleForLess(current, patch, error));
-    if (patched) return patched;
+    if (patched) return stillOf(seen.instanceId, patched);
     node = await nodes.named(seen.name);
   }
   return undefined;

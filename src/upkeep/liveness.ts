@@ -1,10 +1,12 @@
 import { iso } from "../base/clock.ts";
+import { mapLimited } from "../base/collections.ts";
 import { formatDuration } from "../config/duration.ts";
 import { type Group, isBastion } from "../model/group.ts";
 import { isInService } from "../model/instance-state.ts";
-import { isOn } from "../model/machine.ts";
+import { isOn, type Machine } from "../model/machine.ts";
 import { isReady, type NodeView } from "../model/node.ts";
 import type { GroupRecord } from "../state/group-record.ts";
+import { nodeByUsualName } from "../worker/find-node.ts";
 import type { Reader } from "../worker/runtime.ts";
 
 export interface Unhealthy {
@@ -25,6 +27,12 @@ export interface Liveness {
   missing?: GroupRecord["missing"];
 }
 
+/** A node without `providerID` is known by its name alone. */
+async function unlessReadyByName(rt: Reader, machine: Machine, nodes: Map<string, NodeView>): Promise<Machine[]> {
+  if (nodes.has(machine.id) || !isOn(machine)) return [machine];
+  return isReady(await nodeByUsualName(rt.cluster.nodes, machine.id, machine)) ? [] : [machine];
+}
+
 /** Looks at in-service instances alone: never at one in the pool, on standby or still launching. */
 export async function assessLiveness(
   rt: Reader,
@@ -37,7 +45,10 @@ export async function assessLiveness(
   const inService = group.instances.filter(isInService).map(({ id }) => id);
   // A bastion never joins the cluster.
   if (isBastion(group)) return { capacity: inService.length, notReady: 0, unhealthy: [], missing: record?.missing };
-  const suspects = [...(await rt.cloud.machines.many(inService.filter((id) => !isReady(nodes.get(id))))).values()];
+  const doubted = await rt.cloud.machines.many(inService.filter((id) => !isReady(nodes.get(id))));
+  const suspects = (
+    await mapLimited([...doubted.values()], 5, (machine) => unlessReadyByName(rt, machine, nodes))
+  ).flat();
   // A machine that is off is no capacity and no fault of the node's: Auto Scaling's own health check replaces it.
   const running = suspects.filter(isOn);
 

@@ -2,10 +2,10 @@ import { MINUTE, SECOND, within } from "../base/clock.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Cluster, Live } from "../model/cluster.ts";
 import type { Machine } from "../model/machine.ts";
-import { byInstance, isSilent, type NodeView } from "../model/node.ts";
+import { byInstance, isSilent, type NodeView, stillOf } from "../model/node.ts";
 import { editNode, type OnRefusal } from "../state/edit-node.ts";
 import type { Edit } from "../state/marks.ts";
-import { nodeByUsualName } from "./find-node.ts";
+import { nodeByUsualName, provenFor } from "./find-node.ts";
 import type { Reader } from "./runtime.ts";
 
 const FIRST_EC2_READ_MS = 3 * SECOND;
@@ -99,7 +99,9 @@ export class NodeTracker {
 
   private async readFollowed(): Promise<NodeView | undefined> {
     const { live, uid } = this.followed ?? {};
-    const node = (await live?.read())?.find((each) => each.uid === uid);
+    const read = (await live?.read())?.find((each) => each.uid === uid);
+    // A `providerID` that is filled in late has the last word.
+    const node = read?.anonymous || read?.instanceId === this.instanceId ? stillOf(this.instanceId, read) : undefined;
     if (node && this.written?.node.uid === uid && this.written?.supersedes.has(node.version)) return this.written.node;
     this.written = undefined;
     if (live && !node) {
@@ -127,7 +129,12 @@ export class NodeTracker {
       // It may have registered between the first look and the start of the watch.
       if (!thorough) named ??= await byName();
     }
-    const ours = (await this.search.live.read()).filter((node) => node.instanceId === this.instanceId);
+    const listed = await this.search.live.read();
+    const ours = listed.flatMap((node) => provenFor(this.instanceId, this.machine, node) ?? []);
+    const unproven = listed.find((node) => node.anonymous && !isSilent(node));
+    if (thorough && ours.length === 0 && unproven && !this.machine) {
+      throw new Error(`EC2 cannot be asked whether node ${unproven.name}, which has no providerID, is the instance's`);
+    }
     return byInstance(ours).get(this.instanceId) ?? (thorough ? undefined : named);
   }
 

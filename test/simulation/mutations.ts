@@ -10,8 +10,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "a node is taken by its name, whatever its providerID",
     file: "src/worker/find-node.ts",
-    from: "node?.instanceId === instanceId",
-    to: "node",
+    from: "if (node.instanceId === instanceId) return node;",
+    to: "if (usualNames(instanceId, machine).includes(node.name)) return { ...node, instanceId };",
   },
   {
     name: "every cluster's tag counts",

@@ -7,6 +7,7 @@ import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { findingsOf } from "./findings.ts";
 import { NEEDED_PERMISSIONS } from "./needed-permissions.ts";
+import { checkProviderIds } from "./provider-ids.ts";
 
 /** The first with evictions in policy/v1. */
 const OLDEST_MINOR = 22;
@@ -24,9 +25,12 @@ export async function checkAccess(
   const reached = cluster.ok(`the API server answers ${askedBy === "function" ? "the function" : "this machine"}`);
   const accepted = token.ok(`${whose} credentials are accepted`);
   try {
-    const nodes = byInstance(await inspection.cluster.nodes.all());
+    const nodes = await inspection.cluster.nodes.all();
     const [tooOld, permissions] = await Promise.all([checkVersion(inspection), checkPermissions(inspection)]);
-    return { findings: [tooOld ?? reached, accepted, ...permissions], nodes };
+    return {
+      findings: [tooOld ?? reached, accepted, ...permissions, ...checkProviderIds(nodes)],
+      nodes: byInstance(nodes),
+    };
   } catch (error) {
     if (hasStatus(error, 401)) {
       return { findings: [reached, token.error(`${whose} credentials are refused`, tokenFix(inspection))] };
