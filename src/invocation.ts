@@ -25,6 +25,7 @@ import { functionMay } from "./kubernetes/permissions.ts";
 import { createScheduling } from "./kubernetes/scheduling.ts";
 import type { Transport } from "./kubernetes/transport.ts";
 import { actorFor } from "./triggers/actor.ts";
+import { finishingBegunDrains } from "./triggers/begun-drains.ts";
 import { dryRunFor } from "./triggers/dry-run.ts";
 import { leaveToSweep, onInstanceOff, onRefreshChange } from "./triggers/on-change.ts";
 import { onHook } from "./triggers/on-hook.ts";
@@ -81,7 +82,7 @@ export function createInspection(
 }
 
 function handle(rt: Runtime, request: Request, inspection: () => Inspection): Promise<object> {
-  const actor = rt.settings.dryRun ? dryRunFor(rt) : actorFor(rt);
+  const actor = rt.settings.dryRun ? finishingBegunDrains(rt, dryRunFor(rt), actorFor(rt)) : actorFor(rt);
   switch (request.kind) {
     case "hook":
       return onHook(rt, actor, request);

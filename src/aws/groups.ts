@@ -42,6 +42,8 @@ function toGroup(raw: Sdk.AutoScalingGroup): Group {
   return {
     name: raw.AutoScalingGroupName ?? "",
     tags: tagsOf(raw.Tags),
+    createdAt: raw.CreatedTime?.getTime() ?? 0,
+    deleting: /delet/i.test(raw.Status ?? ""),
     desiredCapacity: raw.DesiredCapacity ?? 0,
     weighted:
       (raw.DesiredCapacityType ?? "units") !== "units" || !!raw.Instances?.some((each) => each.WeightedCapacity),

@@ -2,7 +2,7 @@ import type { ActivitiesType } from "@aws-sdk/client-auto-scaling";
 import { type Clock, SECOND } from "../base/clock.ts";
 import { Memo } from "../base/memo.ts";
 import type { Cloud } from "../model/cloud.ts";
-import type { ActionAddress, Hook } from "../model/hook.ts";
+import { type ActionAddress, type Hook, TRANSITIONS } from "../model/hook.ts";
 import type { AwsApi } from "./api.ts";
 import { AwsError } from "./retry.ts";
 
@@ -49,12 +49,21 @@ export function createHooks(aws: AwsApi, clock: Clock): Cloud["hooks"] {
           const heartbeatSeconds = raw.HeartbeatTimeout ?? 3600;
           return {
             name: raw.LifecycleHookName ?? "",
-            on: raw.LifecycleTransition === "autoscaling:EC2_INSTANCE_LAUNCHING" ? "launch" : "terminate",
+            on: raw.LifecycleTransition === TRANSITIONS.launch ? "launch" : "terminate",
             heartbeatTimeout: heartbeatSeconds * SECOND,
             globalTimeout: (raw.GlobalTimeout ?? Math.min(172_800, 100 * heartbeatSeconds)) * SECOND,
             defaultResult: raw.DefaultResult ?? "ABANDON",
           };
         });
+      });
+    },
+    async put(group, { name, on, heartbeatTimeout, defaultResult }) {
+      await aws("autoscaling:PutLifecycleHook", {
+        AutoScalingGroupName: group,
+        LifecycleHookName: name,
+        LifecycleTransition: TRANSITIONS[on],
+        HeartbeatTimeout: heartbeatTimeout / SECOND,
+        DefaultResult: defaultResult,
       });
     },
     heartbeat: (action) => wasOpen(aws("autoscaling:RecordLifecycleActionHeartbeat", addressed(action))),

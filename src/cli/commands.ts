@@ -1,6 +1,7 @@
 import { sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { StatusAnswer } from "../inspect/answers.ts";
+import { findingsOf } from "../inspect/check/findings.ts";
 import { EXIT, found } from "./exit.ts";
 import { type PlanTerms, planFor, statusFor } from "./names.ts";
 import type { Session } from "./session.ts";
@@ -11,8 +12,14 @@ import { statusLines } from "./views/status.ts";
 
 // The three commands that change nothing. Each returns its exit code.
 
-export async function checkCommand({ source, out, json }: Session, strict: boolean): Promise<number> {
-  const answer = await source.check();
+export async function checkCommand({ source, identity, out, err, json }: Session, strict: boolean): Promise<number> {
+  const who = identity();
+  const checked = await source.check().catch(async (error: unknown) => {
+    // The wrong account or region is the usual reason why nothing is found.
+    err.print([styled("dim", `Using ${await who}`)]);
+    throw error;
+  });
+  const answer = { ...checked, findings: [findingsOf("identity").ok(await who), ...checked.findings] };
   if (json) out.json(answer);
   else out.print(...checkLines(answer));
   return answer.ok && !(strict && answer.findings.some(({ level }) => level === "warning")) ? EXIT.ok : EXIT.no;

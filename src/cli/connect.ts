@@ -1,12 +1,14 @@
 import { GroupSetups } from "../aws/group-setups.ts";
 import { configuredRegion, OperatorCalls } from "../aws/operator.ts";
+import { hookRemover } from "../aws/operator-account.ts";
 import { InputError } from "../base/errors.ts";
+import { likelyMeant } from "../base/spelling.ts";
 import { firstFew, quote } from "../base/text.ts";
 import { readSettings } from "../config/settings.ts";
-import { likelyMeant } from "../inspect/not-found.ts";
 import { type KubeContext, readContexts } from "../kubernetes/operator-kubeconfig.ts";
 import { unknownName } from "./exit.ts";
 import { functionSource } from "./function-source.ts";
+import { assertProfileExists, describeIdentity } from "./identity.ts";
 import { operatorSource } from "./operator-source.ts";
 import type { Session } from "./session.ts";
 
@@ -19,7 +21,9 @@ export interface Whereabouts {
   context?: string;
 }
 
-type Connection = Pick<Session, "source" | "startRefresh" | "setups" | "desk"> & { settingsGuessed?: string };
+type Connection = Pick<Session, "source" | "startRefresh" | "identity" | "hooks" | "setups" | "desk"> & {
+  settingsGuessed?: string;
+};
 
 /** A context that is for the named cluster beats the current one, which is only where its owner last looked. */
 export function chooseContext(contexts: KubeContext[], name?: string, cluster?: string): KubeContext | undefined {
@@ -63,6 +67,7 @@ function namedCluster(typed: string | undefined): { name?: string; region?: stri
 
 export async function connect(where: Whereabouts, env: NodeJS.ProcessEnv): Promise<Connection> {
   const { profile } = where;
+  await assertProfileExists(profile, env);
   const cluster = namedCluster(where.cluster ?? (where.function ? undefined : env.CLUSTER_NAME?.trim() || undefined));
   const contexts = where.function ? [] : readContexts(where.kubeconfig, env.KUBECONFIG);
   const context = chooseContext(contexts, where.context, cluster.name);
@@ -81,7 +86,12 @@ export async function connect(where: Whereabouts, env: NodeJS.ProcessEnv): Promi
 
   const account = { region, profile };
   const calls = new OperatorCalls(account);
-  const own = { startRefresh: calls.startRefresh.bind(calls), setups: new GroupSetups(account) };
+  const own = {
+    startRefresh: calls.startRefresh.bind(calls),
+    setups: new GroupSetups(account),
+    hooks: hookRemover(account),
+    identity: () => describeIdentity(account, env),
+  };
   if (where.function) return { ...own, source: functionSource(calls, where.function, region, cluster.name) };
   const source = await operatorSource(calls, { clusterName, account, context, env });
   return {

@@ -33,6 +33,10 @@ export const HELP = {
     ),
     exitCodes("no finding is an error", "a finding is an error or, with --strict, a warning"),
   ],
+  unprotect: [
+    section("Examples", "node-drainer unprotect", "node-drainer unprotect ci-runners --yes"),
+    exitCodes("no such hook is left", "declined, or a group's hooks were kept"),
+  ],
   status: [
     section(
       "Examples",
@@ -52,7 +56,7 @@ export const HELP = {
     ),
     exitCodes(
       "every drain can finish",
-      "a drain could never finish or, with --strict, there is no room or no Ready pod",
+      "a drain could never finish or, with --strict, there is no drain, no room or no Ready pod",
     ),
   ],
   pause: [

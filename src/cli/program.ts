@@ -11,6 +11,7 @@ import { type Batch, parseBatch } from "./roll/batch.ts";
 import { addAlarm, parseCanary, parseSoak, parseVersion } from "./roll/options.ts";
 import { rollCommand } from "./roll/roll.ts";
 import type { Session } from "./session.ts";
+import { unprotectCommand } from "./unprotect.ts";
 
 export type CommonOptions = Whereabouts & { json?: boolean };
 /** Opens a session, and keeps the command's exit code. */
@@ -140,5 +141,10 @@ export function defineCommands(program: Command, execute: Execute): Command {
     });
 
   defineControls({ command, run, name, interval: intervalOption() });
+
+  command("unprotect", "Delete the hooks that AUTO_PROTECT added.")
+    .argument("[group]", "only from this Auto Scaling group", name)
+    .option("-y, --yes", "do not ask before deleting")
+    .action((group: string | undefined, { yes = false }) => run((session) => unprotectCommand(session, group, yes)));
   return program;
 }

@@ -30,7 +30,7 @@ export async function run(args: string[], { stdout, stderr, env, ...person }: Su
   const execute: Execute = async (options, command) => {
     const { settingsGuessed, ...connection } = await connect(options, env);
     // The other two say so in a finding.
-    if (settingsGuessed && ["status", "plan"].includes(program.args[0] ?? "")) {
+    if (settingsGuessed && ["status", "plan", "unprotect"].includes(program.args[0] ?? "")) {
       err.print([styled("yellow", "warning: "), `going by this shell's settings or the defaults: ${settingsGuessed}`]);
     }
     const { json = false, ...whereabouts } = options;

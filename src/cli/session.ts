@@ -1,5 +1,6 @@
 import type { DesiredConfiguration, GroupSetups } from "../aws/group-setups.ts";
 import type { RefreshPreferences } from "../aws/operator.ts";
+import type { HookRemover } from "../aws/operator-account.ts";
 import type { Clock } from "../base/clock.ts";
 import type { CheckAnswer, NotFound, PlanAnswer, StatusAnswer } from "../inspect/answers.ts";
 import type { PlanTarget } from "../model/plan.ts";
@@ -26,6 +27,9 @@ export interface Session {
   setups: Pick<GroupSetups, "of" | "version" | "healthCheckSeconds">;
   /** Missing with `--function`. */
   desk?: Desk;
+  /** The operator's account, region and identity, in words. */
+  identity(): Promise<string>;
+  hooks: HookRemover;
   clock: Clock;
   out: Terminal;
   err: Terminal;

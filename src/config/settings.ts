@@ -89,7 +89,16 @@ const schema = z.object({
 });
 
 /** Durations are in milliseconds. */
-export type Settings = z.infer<typeof schema>;
+export type Settings = z.infer<typeof schema> & {
+  /** Only a group's tag sets this. It applies within `maxConcurrentDrains`. */
+  maxGroupDrains?: number;
+};
+
+/** One setting from text that is not empty, or what that text should have been. */
+export function readSetting(field: keyof typeof schema.shape, text: string): { value?: unknown; problem?: string } {
+  const { data, error } = schema.shape[field].safeParse(text);
+  return { value: data, problem: error?.issues[0]?.message };
+}
 
 const variableOf = (field: string): string => field.replace(/[A-Z]/g, "_$&").toUpperCase();
 

@@ -38,9 +38,9 @@ export class Evictor {
     private readonly job: Evicting,
     readonly nodeName: string,
   ) {
-    const { maxConcurrentDrains } = job.settings;
+    const { maxConcurrentDrains, maxGroupDrains } = job.settings;
     const leaving = leavingSiblings(job).length + 1;
-    this.ration = new Ration(Math.min(leaving, maxConcurrentDrains || leaving));
+    this.ration = new Ration(Math.min(leaving, maxConcurrentDrains || leaving, maxGroupDrains || leaving));
     this.templates = new Templates(job);
     this.schedule = new Schedule(job);
     this.pods = job.cluster.pods.followOn(nodeName, job.scope);

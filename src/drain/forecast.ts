@@ -1,6 +1,7 @@
 import { MINUTE } from "../base/clock.ts";
 import { mapLimited, unique } from "../base/collections.ts";
 import { Memo } from "../base/memo.ts";
+import { underPolicy } from "../config/group-policy.ts";
 import type { PlannedWait, PodPlan } from "../model/plan.ts";
 import type { BudgetView, PodView } from "../model/pod.ts";
 import type { SetUp } from "../model/set-up.ts";
@@ -40,19 +41,23 @@ export class Forecaster {
     read: OrMissing,
   ): Promise<{ pods: PodPlan[]; waits: PlannedWait[]; notes: string[] } | undefined> {
     const { node } = subject;
-    const planned = await read(`The pods of ${node.name}`, this.plan(subject));
+    const sources = underPolicy(this.sources, subject.group);
+    const planned = await read(`The pods of ${node.name}`, this.plan(sources, subject));
     if (!planned) return undefined;
-    const scene = { ...this.sources, ...subject, ...planned };
+    const scene = { ...sources, ...subject, ...planned };
     const answers = await Promise.all(STAGES.map((stage) => read(stage.reads, stage.forecast(scene))));
     const pods = planned.pods.map(({ plan }) => plan);
-    const waits = [...answers.flatMap((each) => each ?? []), ...waitsOfPods(pods, this.sources.settings.drainTimeout)];
+    const waits = [...answers.flatMap((each) => each ?? []), ...waitsOfPods(pods, sources.settings.drainTimeout)];
     const afterThePods = ({ kind }: PlannedWait): number =>
       Number(["volume", "moved-pods", "pre-terminate"].includes(kind));
     return { pods, notes: planned.notes, waits: waits.sort((one, other) => afterThePods(one) - afterThePods(other)) };
   }
 
-  private async plan({ node, group }: Subject): Promise<Pick<Scene, "pods" | "kubeletDead"> & { notes: string[] }> {
-    const { cluster, cloud, clock, settings } = this.sources;
+  private async plan(
+    sources: Sources,
+    { node, group }: Subject,
+  ): Promise<Pick<Scene, "pods" | "kubeletDead"> & { notes: string[] }> {
+    const { cluster, cloud, clock, settings } = sources;
     const pods = await cluster.pods.on(node.name);
     await this.templates.learn(pods);
     const now = clock.now();
@@ -70,7 +75,7 @@ export class Forecaster {
         this.budgets.get(namespace, () => cluster.pods.budgetsIn(namespace)),
       ),
       this.replicasOf(going),
-      this.replaceFirst(circumstances.kubeletDead ? [] : going, notes),
+      this.replaceFirst(sources, circumstances.kubeletDead ? [] : going, notes),
       // The stage for moved pods reports a failure to read this.
       group && cloud.refreshes.running(group.name).then(Boolean, () => false),
     ]);
@@ -90,13 +95,17 @@ export class Forecaster {
     return new Map(found.flat());
   }
 
-  private async replaceFirst(pods: readonly PodView[], notes: string[]): Promise<PodScene["replaceFirst"]> {
+  private async replaceFirst(
+    sources: Sources,
+    pods: readonly PodView[],
+    notes: string[],
+  ): Promise<PodScene["replaceFirst"]> {
     const verdicts = new Map<string, { obstacle?: string }>();
     for (const pod of lonePods(pods).filter(({ ready }) => ready)) {
-      const verdict = await judgeReplacement(this.sources, pod, (warning) => notes.push(warning));
+      const verdict = await judgeReplacement(sources, pod, (warning) => notes.push(warning));
       if (!verdict) continue;
       // An operator can see Deployments that the function may not touch.
-      const allowed = await this.sources.functionMay?.({
+      const allowed = await sources.functionMay?.({
         verb: "patch",
         group: "apps",
         resource: "deployments",

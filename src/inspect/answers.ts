@@ -1,3 +1,4 @@
+import type { PolicyName } from "../config/group-policy.ts";
 import type { DarkWorkload, PlannedPod, PlannedWait } from "../model/plan.ts";
 
 // The answers of `check`, `status` and `plan`, as docs/commands.md promises them. Fields and values may be added;
@@ -15,6 +16,7 @@ export interface NotFound {
 }
 
 export type CheckName =
+  | "identity"
   | "function"
   | "dry-run"
   | "concurrency"
@@ -28,6 +30,8 @@ export type CheckName =
   | "autoscaler"
   | "groups"
   | "tag"
+  | "policy"
+  | "retention"
   | "no-workers"
   | "terminate-hook"
   | "launch-hook"
@@ -49,6 +53,16 @@ export interface CheckAnswer extends Answered {
   ok: boolean;
   askedBy: "function" | "operator";
   findings: Finding[];
+}
+
+/** The policy in force for a group. */
+export interface PolicyStatus {
+  /** Each `value` as it would be typed. A `safeguard` stands in because of a tag that cannot be used. */
+  settings: Record<PolicyName, { value: string; source: "function" | "tag" | "safeguard" }>;
+  /** The function's limit on all groups' drains together. */
+  clusterMaxConcurrentDrains: number | null;
+  /** The tags that cannot be used. */
+  errors: string[];
 }
 
 export interface WaitStatus {
@@ -128,6 +142,7 @@ export interface GroupStatus {
   failedVersions: Array<{ template: string; reason: string; at: string }>;
   /** What keeps a refresh from replacing only the outdated instances. */
   skipMatchingObstacle: string | null;
+  policy: PolicyStatus;
   refresh: RefreshStatus | null;
   instances: InstanceStatus[];
 }
@@ -145,6 +160,8 @@ export interface NodePlan {
   group: string | null;
   node: string | null;
   verdict: PlanVerdict;
+  /** Why the function would not drain it at all. The verdict is then of a drain that would not happen. */
+  undrained: string | null;
   /** Nodes with the same number are planned together. `null` if there is nothing to drain. */
   batch: number | null;
   pods: PlannedPod[];
@@ -156,8 +173,11 @@ export interface PlanAnswer extends Answered {
   outcome: "planned";
   /** The worst of the nodes'. */
   verdict: PlanVerdict;
+  /** These two are of the first node with that verdict. */
   drainTimeoutSeconds: number;
   onDrainTimeout: "abandon" | "force";
+  /** One for each group that has a node here. */
+  policies: Array<PolicyStatus & { group: string }>;
   nodes: NodePlan[];
   /** What `fits` and `darkWorkloads` take for granted, in sentences. */
   assumptions: string[];

@@ -6,6 +6,7 @@ import { checkFunction } from "./check/function.ts";
 import { checkGroups } from "./check/groups.ts";
 import { checkAutoscaler } from "./check/left-behind.ts";
 import { checkLoadBalancers } from "./check/load-balancers.ts";
+import { checkAutoProtect } from "./check/policy.ts";
 import { checkRules } from "./check/rules.ts";
 import { checkWebhook } from "./check/webhook.ts";
 import type { Inspection } from "./inspection.ts";
@@ -19,6 +20,7 @@ export async function check(inspection: Inspection): Promise<CheckAnswer> {
     checkFunction(inspection),
     checkConcurrency(inspection),
     checkWebhook(inspection),
+    checkAutoProtect(settings),
     checkRules(inspection),
     access.then((result) => result.findings),
     nodes.then((read) => (read ? checkAutoscaler(inspection) : [])),

@@ -23,6 +23,8 @@ export interface Question {
   keepServing: boolean;
   waitForJobs: boolean;
   readyTimeout: number;
+  /** By node: what its group's policy has in place of those. */
+  policies?: ReadonlyMap<string, Pick<Question, "keepServing" | "waitForJobs">>;
 }
 
 export interface Outlook {
@@ -45,12 +47,14 @@ const UNREADABLE_VOLUME = "its volume's zone may not be read";
 
 /** Where the pods of some nodes would go, and who would notice. Throws `TooLarge` past a limit. */
 export async function lookAhead(scheduling: Scheduling, clock: Clock, question: Question): Promise<Outlook> {
-  const { batches, plans, terminating, waitForJobs } = question;
+  const { batches, plans, terminating } = question;
   const hosts = await scheduling.hosts();
   if (hosts.length > MAX_NODES) throw new TooLarge(`the cluster has over ${MAX_NODES} nodes`);
   const leaving = hosts.filter((host) => isLeaving(host, terminating)).map(({ name }) => name);
   const planned = new Set(batches.flat());
-  const circumstances = { now: clock.now(), kubeletDead: false, waitForJobs };
+  const policyOn = (node: string) => question.policies?.get(node) ?? question;
+  const now = clock.now();
+  const circumstances = (node: string) => ({ now, kubeletDead: false, waitForJobs: policyOn(node).waitForJobs });
   const moversOn = await readMovers(scheduling, unique([...planned, ...leaving]), circumstances);
   const pods = [...moversOn.values()].flat().map(({ pod }) => pod);
 
@@ -82,7 +86,7 @@ export async function lookAhead(scheduling: Scheduling, clock: Clock, question: 
         budgeted: !!plan?.budgets.some(({ desiredHealthy }) => desiredHealthy > 0),
       });
     }
-    outlook.dark.push(...darkWorkloads(going, gone, replicas, question.keepServing));
+    outlook.dark.push(...darkWorkloads(going, gone, replicas, (node) => policyOn(node).keepServing));
   }
   if ([...outlook.fits.values()].some(({ reason }) => reason === UNREADABLE_VOLUME)) {
     outlook.notes.push("whether a pod with a volume fits is not known without permission to get persistentvolumes");
@@ -103,7 +107,7 @@ function needsRoom(pod: PodView, circumstances: Circumstances): "surely" | "perh
   return !pod.owner || (action === "defer" && pod.owner.kind === "Job") ? "perhaps" : "surely";
 }
 
-async function readMovers(scheduling: Scheduling, nodes: readonly string[], circumstances: Circumstances) {
+async function readMovers(scheduling: Scheduling, nodes: readonly string[], on: (node: string) => Circumstances) {
   const moversOn = new Map<string, Mover[]>();
   let total = 0;
   const assertFew = (): void => {
@@ -112,7 +116,7 @@ async function readMovers(scheduling: Scheduling, nodes: readonly string[], circ
   await mapLimited(nodes, 5, async (node) => {
     assertFew();
     const movers = (await scheduling.applicantsOn(node)).flatMap(({ view, applicant }): Mover[] => {
-      const need = needsRoom(view, circumstances);
+      const need = needsRoom(view, on(node));
       return need === "no" ? [] : [{ pod: applicant, volumes: [], last: need === "perhaps" }];
     });
     total += movers.length;

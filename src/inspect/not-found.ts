@@ -1,23 +1,8 @@
-import leven from "leven";
+import { likelyMeant } from "../base/spelling.ts";
 import { quote } from "../base/text.ts";
 import { carriesClusterTag, type Group } from "../model/group.ts";
 import type { NotFound } from "./answers.ts";
 import type { Inspection } from "./inspection.ts";
-
-/** The names that someone who typed `typed` most likely meant: the nearest misspellings, or those that contain it. */
-export function likelyMeant(typed: string, names: Iterable<string>): string[] {
-  const wanted = typed.toLowerCase();
-  const distanceTo = (name: string): number => {
-    if (wanted.length >= 3 && name.includes(wanted)) return name.split(".")[0] === wanted ? 0 : 1;
-    return Math.min(leven(wanted, name), leven(wanted, name.split(".")[0] ?? ""));
-  };
-  const tolerated = Math.min(3, Math.ceil(wanted.length / 4));
-  const near = [...new Set(names)]
-    .map((name) => ({ name, distance: distanceTo(name.toLowerCase()) }))
-    .filter(({ distance }) => distance <= tolerated);
-  const nearest = Math.min(...near.map(({ distance }) => distance));
-  return near.flatMap(({ name, distance }) => (distance === nearest ? name : [])).slice(0, 3);
-}
 
 export const notFound = (reason: string, typed: string, names: Iterable<string>): NotFound => ({
   outcome: "not-found",

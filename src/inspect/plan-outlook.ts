@@ -1,5 +1,6 @@
 import { chunks } from "../base/collections.ts";
 import { count, firstFew } from "../base/text.ts";
+import type { Settings } from "../config/settings.ts";
 import { stateOf } from "../model/instance-state.ts";
 import type { PlannedPod, PlanTarget, PodPlan } from "../model/plan.ts";
 import { nameOf } from "../model/pod.ts";
@@ -36,6 +37,8 @@ async function terminatingInstances({ cloud, settings }: Inspection): Promise<Se
   return new Set(going.map(({ id }) => id));
 }
 
+const termsOf = ({ waitForJobs, keepServing }: Settings) => ({ waitForJobs, keepServing: keepServing !== "off" });
+
 function withFit(pod: PodPlan, outlook: Outlook | undefined): PlannedPod {
   const fit = outlook?.fits.get(nameOf(pod));
   const moves = pod.action !== "leave" && pod.action !== "await";
@@ -48,6 +51,8 @@ export async function withOutlook(
   gaps: Gaps,
   target: PlanTarget,
   forecasts: readonly NodeForecast[],
+  /** By node: its group's policy. */
+  settingsOn: ReadonlyMap<string, Settings>,
 ): Promise<Pick<PlanAnswer, "nodes" | "assumptions" | "darkWorkloads" | "notes">> {
   const { scheduling, clock, settings } = inspection;
   const { replaced = false } = target;
@@ -59,11 +64,11 @@ export async function withOutlook(
   const notes: string[] = [];
   const look = async (): Promise<Outlook | undefined> => {
     const terminating = await gaps.read("The cluster's groups", terminatingInstances(inspection));
-    const { waitForJobs, readyTimeout } = settings;
     const terms = {
-      waitForJobs,
-      readyTimeout,
-      keepServing: settings.keepServing !== "off",
+      ...termsOf(settings),
+      policies: new Map([...settingsOn].map(([node, own]) => [node, termsOf(own)])),
+      // The shortest counts on the fewest pods that are still starting.
+      readyTimeout: Math.min(...names.map((node) => (settingsOn.get(node) ?? settings).readyTimeout)),
       terminating: terminating ?? new Set<string>(),
     };
     return lookAhead(scheduling, clock, { batches, replaced, plans, ...terms }).catch((error: unknown) => {

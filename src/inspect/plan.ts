@@ -1,5 +1,6 @@
 import { iso, SECOND } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
+import { policyOf } from "../config/group-policy.ts";
 import { Forecaster } from "../drain/forecast.ts";
 import { carriesClusterTag } from "../model/group.ts";
 import { isOn } from "../model/machine.ts";
@@ -12,6 +13,7 @@ import { isNotFound } from "./not-found.ts";
 import { tooLong } from "./packed.ts";
 import { type NodeForecast, withOutlook } from "./plan-outlook.ts";
 import { type Subject, subjectsOf } from "./plan-target.ts";
+import { policyStatus } from "./policy-status.ts";
 
 const WORST_FIRST: PlanVerdict[] = ["never", "unknown", "blocked"];
 
@@ -47,14 +49,19 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
     weigh(forecast);
     return forecast;
   });
-  const outlook = await withOutlook(inspection, gaps, target, forecasts);
+  const groups = new Map(subjects.flatMap(({ group }) => (group ? [[group.name, group] as const] : [])));
+  const settingsOn = new Map(subjects.map(({ node, group }) => [node?.name ?? "", policyOf(settings, group).settings]));
+  const outlook = await withOutlook(inspection, gaps, target, forecasts, settingsOn);
+  const verdict = worstOf(forecasts.map((forecast) => forecast.verdict));
+  const worst = policyOf(settings, subjects[forecasts.findIndex((each) => each.verdict === verdict)]?.group).settings;
   return {
     outcome: "planned",
     cluster: settings.clusterName,
     at: iso(clock.now()),
-    verdict: worstOf(forecasts.map(({ verdict }) => verdict)),
-    drainTimeoutSeconds: settings.drainTimeout / SECOND,
-    onDrainTimeout: settings.onDrainTimeout,
+    verdict,
+    drainTimeoutSeconds: worst.drainTimeout / SECOND,
+    onDrainTimeout: worst.onDrainTimeout,
+    policies: [...groups.values()].map((group) => ({ group: group.name, ...policyStatus(settings, group) })),
     ...outlook,
     errors: gaps.errors,
   };
@@ -67,10 +74,11 @@ async function planNode(
   subject: Subject,
 ): Promise<NodeForecast> {
   const { instanceId = null, machine, group, node } = subject;
-  const notes = await whyNoDrain(inspection, gaps, subject);
+  const undrained = await whyNoDrain(inspection, gaps, subject);
+  const notes = undrained ? [`${undrained}, so the function would not drain it`] : [];
   const bare: NodeForecast = {
     ...{ instanceId, group: group?.name ?? null, node: node?.name ?? null },
-    ...{ verdict: "clear", drained: false, pods: [], waits: [], notes },
+    ...{ verdict: "clear", undrained, drained: false, pods: [], waits: [], notes },
   };
   if (machine && !isOn(machine)) {
     return { ...bare, notes: [...notes, `EC2 says that the instance is ${machine.state}, so it would go at once`] };
@@ -90,12 +98,11 @@ async function planNode(
   };
 }
 
-async function whyNoDrain(inspection: Inspection, gaps: Gaps, { group, node }: Subject): Promise<string[]> {
+async function whyNoDrain(inspection: Inspection, gaps: Gaps, { group, node }: Subject): Promise<string | null> {
   const { clusterName, dryRun } = inspection.settings;
-  const never = (why: string): string[] => [`${why}, so the function would not drain it`];
-  if (!group) return node ? never("it is in no Auto Scaling group") : [];
-  if (!carriesClusterTag(group.tags, clusterName)) return never(`group ${group.name} lacks the cluster's tag`);
+  if (!group) return node ? "it is in no Auto Scaling group" : null;
+  if (!carriesClusterTag(group.tags, clusterName)) return `group ${group.name} lacks the cluster's tag`;
   const hooks = await gaps.read(`The hooks of ${group.name}`, ourHooks(inspection, group.name));
-  if (hooks?.every(({ on }) => on !== "terminate")) return never(`group ${group.name} has no terminate hook of ours`);
-  return dryRun ? never("DRY_RUN is on") : [];
+  if (hooks?.every(({ on }) => on !== "terminate")) return `group ${group.name} has no terminate hook of ours`;
+  return dryRun ? "DRY_RUN is on" : null;
 }

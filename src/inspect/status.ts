@@ -1,5 +1,6 @@
 import { iso } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
+import { underPolicy } from "../config/group-policy.ts";
 import { describeTemplate, type Group, skipMatchingObstacle } from "../model/group.ts";
 import { isInService, isRetained, isWaiting } from "../model/instance-state.ts";
 import type { LeaseView } from "../model/lease.ts";
@@ -17,6 +18,7 @@ import { Gaps, type Inspection } from "./inspection.ts";
 import { instanceStatus, isGhost } from "./instance-status.ts";
 import { findGroup, isNotFound } from "./not-found.ts";
 import { otherPartiesHolding } from "./other-parties.ts";
+import { policyStatus } from "./policy-status.ts";
 import { waitStatus } from "./wait-status.ts";
 
 interface ClusterState {
@@ -47,11 +49,12 @@ export async function status(inspection: Inspection, only?: string): Promise<Sta
 }
 
 async function groupStatus(
-  inspection: Inspection,
+  asked: Inspection,
   gaps: Gaps,
   listed: Group,
   { nodes, leases }: ClusterState,
 ): Promise<GroupStatus> {
+  const inspection = underPolicy(asked, listed);
   const { cloud } = inspection;
   const { name } = listed;
   const group = (await gaps.read(`The warm pool of ${name}`, cloud.groups.withPool(listed))) ?? listed;
@@ -104,6 +107,7 @@ async function groupStatus(
       at,
     })),
     skipMatchingObstacle: skipMatchingObstacle(group) ?? null,
+    policy: policyStatus(asked.settings, group),
     refresh: refresh ? refreshStatus(refresh, record, soakEnd) : null,
     instances,
   };

@@ -57,7 +57,9 @@ const KINDS = {
   replacement: kind(({ subject }: Named) => `the node of replacement ${subject} to be Ready`, {
     planned: "replacement",
   }),
-  turn: kind(({ limit }: { limit: number }) => `its turn (MAX_CONCURRENT_DRAINS is ${limit})`, { planned: "turn" }),
+  turn: kind(({ limit, setting }: { limit: number; setting: string }) => `its turn (${setting} is ${limit})`, {
+    planned: "turn",
+  }),
   paused: kind(({ subject, by }: Named & { by: string }) => `resume, as ${by} has paused ${subject}`),
   "pre-drain": kind(({ subject }: Named) => `its own step before the drain: annotation ${subject} to be removed`, {
     planned: "pre-drain",

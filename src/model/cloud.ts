@@ -1,5 +1,5 @@
 import type { Group, Instance, Template } from "./group.ts";
-import type { ActionAddress, Activity, Hook, HookResult } from "./hook.ts";
+import type { ActionAddress, Activity, Hook, HookResult, NewHook } from "./hook.ts";
 import type { Balancer, BalancerApi, Targets } from "./load-balancer.ts";
 import type { Machine } from "./machine.ts";
 import type { Refresh } from "./refresh.ts";
@@ -57,6 +57,7 @@ export type HookCloud = CloudReader & {
 export type Cloud = HookCloud & {
   /** The group then replaces the instance, through its hooks and under its maintenance policy. */
   groups: { markUnhealthy(instanceId: string): Promise<void> };
+  hooks: { put(group: string, hook: NewHook): Promise<void> };
   refreshes: {
     /** Also ends a rollback. False if none was running. */
     cancel(group: string): Promise<boolean>;

@@ -25,6 +25,8 @@ export interface Instance {
 export interface Group {
   name: string;
   tags: Map<string, string>;
+  createdAt: number;
+  deleting: boolean;
   desiredCapacity: number;
   /** The desired capacity is in some other unit than instances. */
   weighted: boolean;
@@ -62,6 +64,7 @@ export const clustersOf = ({ tags }: Pick<Group, "tags">): string[] =>
 /** kOps gives its control plane and its bastions the cluster's tag too. */
 export const isControlPlane = ({ tags }: Group): boolean =>
   ["control-plane", "master", "apiserver"].some((role) => tags.has(`k8s.io/role/${role}`));
+export const isManagedByEks = ({ tags }: Group): boolean => tags.has("eks:nodegroup-name");
 export const isBastion = ({ tags }: Group): boolean => tags.has("k8s.io/role/bastion");
 
 /** What keeps a refresh from skipping the group's up-to-date instances, if anything does. */

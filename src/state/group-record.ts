@@ -37,6 +37,8 @@ const schema = z.looseObject({
   soundMoves: z.optional(z.looseObject({ refresh: z.string(), workloads: z.array(z.string()), at: storedTime })),
   /** The id of a refresh that no sweep has seen end. */
   activeRefresh: optionalText,
+  /** When the group was reported to have no terminate hook of ours. */
+  unprotectedSince: z.optional(storedTime),
   /** The instance that we last had the group replace. */
   replacing: z.optional(z.looseObject({ instanceId: z.string(), at: storedTime })),
   /** By instance: since when its node is missing. Present, even if empty, once the group has been looked at. */

@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.ts";
+import { policyOf, underPolicy } from "../config/group-policy.ts";
 import type { Group } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import type { Machine } from "../model/machine.ts";
@@ -15,6 +16,7 @@ import { type Attempt, orFail, settleMarkedNodes } from "../upkeep/marked-nodes.
 import { noteRefresh } from "../upkeep/refresh-rota.ts";
 import { type Noted, noteInterruption, noteRebalance } from "../upkeep/spot.ts";
 import { type Surroundings, tendGroup } from "../upkeep/tend.ts";
+import { type GroupSurvey, protectGroups } from "../upkeep/unprotected.ts";
 import type { Answer, Runtime } from "../worker/runtime.ts";
 import { type Assignment, work } from "../worker/worker.ts";
 /** Our labelled nodes and our Leases. */
@@ -34,6 +36,7 @@ export interface Actor {
   settle(instanceId: string): Promise<Answer | undefined>;
   /** Returns the instances that have been unhealthy for long. */
   tend(group: Group, surroundings: Surroundings, attempt: Attempt): Promise<Unhealthy[]>;
+  protect(survey: GroupSurvey, attempt: Attempt): Promise<void>;
   /** `notOurs` is missing where a pool could not be read, which may hold an instance that still waits. */
   tidy(
     stored: Stored & { groups: Group[]; allNodes: NodeView[] },
@@ -45,8 +48,14 @@ export interface Actor {
 type Verdict = Pick<Answer, "outcome" | "reason">;
 
 export const actorFor = (rt: Runtime): Actor => ({
-  work: (assignment) => work(rt, assignment, taskFor),
-  noteInterruption: (machine, group, since) => noteInterruption(rt, machine, group, since),
+  work(assignment) {
+    const { group, instanceId } = assignment;
+    const { settings, problems } = policyOf(rt.settings, group);
+    for (const { message } of problems)
+      rt.log.warn(`Not used: ${message}`, { instanceId, group: group.name, node: null });
+    return work({ ...rt, settings }, assignment, taskFor);
+  },
+  noteInterruption: (machine, group, since) => noteInterruption(underPolicy(rt, group), machine, group, since),
   noteRebalance: async (node, who, time) => ({
     outcome: "reconciled",
     reason: await noteRebalance(rt, node, who, time),
@@ -69,7 +78,8 @@ export const actorFor = (rt: Runtime): Actor => ({
     const reason = "its Node is removed if EC2 says that the machine is gone";
     return { outcome: "reconciled", reason, instanceId, node: nodes[0]?.name };
   },
-  tend: (group, surroundings, attempt) => tendGroup(rt, group, surroundings, attempt),
+  tend: (group, surroundings, attempt) => tendGroup(underPolicy(rt, group), group, surroundings, attempt),
+  protect: (survey, attempt) => protectGroups(rt, survey, attempt),
   tidy: (stored, notOurs, attempt) =>
     Promise.all([
       attempt("marked nodes", () => settleMarkedNodes(rt, stored, attempt)),

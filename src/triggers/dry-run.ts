@@ -1,5 +1,6 @@
 import { backoff, SECOND, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
+import { underPolicy } from "../config/group-policy.ts";
 import { Forecaster } from "../drain/forecast.ts";
 import type { Group } from "../model/group.ts";
 import { nameOf } from "../model/pod.ts";
@@ -7,6 +8,7 @@ import { WORK } from "../model/work.ts";
 import { recordOfGroup } from "../state/group-record.ts";
 import { assessLiveness } from "../upkeep/liveness.ts";
 import { chooseToRetire, logAbout } from "../upkeep/retire.ts";
+import { logUnprotected } from "../upkeep/unprotected.ts";
 import { logCompletion } from "../worker/completion-report.ts";
 import { proceed } from "../worker/job.ts";
 import { NodeTracker } from "../worker/node-tracker.ts";
@@ -16,15 +18,17 @@ import { type Assignment, STAY_WITHOUT_CLUSTER_MS } from "../worker/worker.ts";
 import type { Actor } from "./actor.ts";
 /** Logs what would be done, and lets each instance go on. Not even a Lease is written. */
 export const dryRunFor = (rt: Observer): Actor => ({
-  work: (assignment) => letGo(rt, assignment),
+  work: (assignment) => letGo(underPolicy(rt, assignment.group), assignment),
   noteInterruption: async () => "noted",
   noteRebalance: async (node) => ({ outcome: "ignored", reason: `dry run: would have new pods avoid ${node.name}` }),
   markOutdated: async () => ({ outcome: "ignored", reason: "dry run: would mark the outdated nodes" }),
   settle: async () => undefined,
   tidy: async () => {},
+  protect: (survey, attempt) => logUnprotected(rt, survey, attempt),
   async tend(group, { nodes, leases }, attempt) {
     const what = `group ${group.name}`;
-    const liveness = await attempt(what, () => assessLiveness(rt, group, nodes, recordOfGroup(leases, group.name)));
+    const record = recordOfGroup(leases, group.name);
+    const liveness = await attempt(what, () => assessLiveness(underPolicy(rt, group), group, nodes, record));
     const candidate = liveness && (await attempt(what, () => chooseToRetire(rt, group, liveness)));
     if (candidate) logAbout(rt, candidate).info(`Dry run: would have the instance replaced: ${candidate.reason}`);
     return liveness?.unhealthy ?? [];

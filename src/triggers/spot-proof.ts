@@ -66,6 +66,6 @@ async function askOrGoByTags(rt: Observer, machine: Machine): Promise<Group | st
   return {
     ...{ name, tags, desiredCapacity: 0, instances: [], templates: [], suspendedProcesses: [] },
     ...{ weighted: false, hasInstanceRequirements: false, hasLoadBalancers: false },
-    ...{ retainsOnAbandon: false, rebalancesItself: false },
+    ...{ retainsOnAbandon: false, rebalancesItself: false, createdAt: 0, deleting: false },
   };
 }

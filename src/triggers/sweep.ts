@@ -30,6 +30,7 @@ const THROTTLED_AT_MOST_MS = 3 * MINUTE;
 /** Finishes whatever no invocation is working on, and looks after the nodes that stay. */
 export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
   const { cluster, clock } = rt;
+  const startedAt = clock.now();
   const errors: string[] = [];
   const onError = (what: string, error: unknown): void => {
     errors.push(`${what}: ${messageOf(error)}`);
@@ -67,6 +68,7 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
         withPools && survey === first ? notOurs : undefined,
         attempt,
       ),
+      actor.protect({ groups, leases: known.leases, at: startedAt }, attempt),
     ]);
     return unhealthy;
   };

@@ -167,6 +167,7 @@ export function generate(seed: number): Plan {
 
   return {
     seed,
+    byTag: seed % 3 === 0,
     settings: {
       ...timeouts,
       ON_DRAIN_TIMEOUT: sometimes(0.3, "force"),

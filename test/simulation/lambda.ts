@@ -4,6 +4,7 @@ import { invoke } from "../../src/invocation.ts";
 import type { ApiRequest, ApiResponse } from "../../src/kubernetes/transport.ts";
 import { Gateway } from "../sandbox/aws/gateway.ts";
 import { drainerRules } from "../sandbox/aws/model.ts";
+import { moveIntoTags } from "./by-tag.ts";
 import { Chance } from "./chance.ts";
 import { CLUSTER } from "./plan.ts";
 import { Wire } from "./wire.ts";
@@ -54,7 +55,10 @@ export class Invocation {
 export class Lambda {
   world: World;
   chance: Chance;
+  /** What the invariants go by. */
   settings: Settings;
+  /** What a new invocation gets. */
+  private deployed: Settings;
   gateway: Gateway;
   running = new Set<Invocation>();
   /** What a warm process remembers. A crash loses it. */
@@ -84,7 +88,13 @@ export class Lambda {
     this.settings = readSettings({ CLUSTER_NAME: CLUSTER, ...Object.fromEntries(env) });
   }
 
+  /** Invocations that are running keep the settings that they have. */
+  redeploy(changes: Partial<Settings>) {
+    this.deployed = { ...this.deployed, ...changes };
+  }
+
   start() {
+    this.deployed = this.world.plan.byTag ? moveIntoTags(this.world, this.settings) : this.settings;
     const { aws, clock } = this.world;
     for (const rule of drainerRules(FUNCTION_ARN)) aws.putRule(rule);
     aws.onEvent((event) => aws.isRouted(event) && this.route(event));
@@ -129,7 +139,7 @@ export class Lambda {
   }
 
   private run(payload, isRetry = false) {
-    const { world, settings, chance } = this;
+    const { world, deployed: settings, chance } = this;
     const retry = () => world.plan.lambdaRetries && !isRetry && this.deliver(payload, MINUTE, true);
     const invocation = new Invocation(this, `#${++this.invocations}`, retry);
     const { name, clock } = invocation;

@@ -112,8 +112,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "nobody waits for a turn",
     file: "src/drain/stages/turn.ts",
-    from: "if (!limit || this.mine ||",
-    to: "if (true ||",
+    from: "if (!(await place.take(wakeAt)))",
+    to: "if (false)",
   },
   {
     name: "a Spot interruption respects budgets to the end",

@@ -16,6 +16,8 @@ export interface GroupPlan extends Partial<GroupSpec> {
   /** The bootstrap joins the cluster even when the instance is bound for the pool. */
   joinsWhileWarming?: boolean;
   startupTaint?: boolean;
+  /** Its tags `node-drainer:NAME`. The invariants know nothing of them. */
+  policy?: Record<string, string>;
 }
 
 /** The chance of each fault, for each event or call, until the plan's `calmAfter`. */
@@ -34,6 +36,8 @@ export interface Plan {
   seed: number;
   /** As the function's environment has them, but in seconds where they are durations. */
   settings: Record<string, string | number | undefined>;
+  /** The groups have those settings as tags, and the function has quite different ones. */
+  byTag?: boolean;
   groups: GroupPlan[];
   workloads: Workload[];
   story: ({ at: number; what: keyof typeof HAPPENINGS } & Record<string, unknown>)[];

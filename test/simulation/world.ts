@@ -72,6 +72,7 @@ export class World {
       const { size, pooled = 0, foreign, name = `group-${index + 1}`, hooks = [TERMINATE_HOOK, LAUNCH_HOOK] } = group;
       this.groups.set(name, group);
       const tags = { [`kubernetes.io/cluster/${foreign ? "another" : CLUSTER}`]: "owned" };
+      for (const [key, value] of Object.entries(group.policy ?? {})) tags[`node-drainer:${key}`] = value;
       aws.addGroup({
         ...group,
         name,

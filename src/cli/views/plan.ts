@@ -1,11 +1,13 @@
 import { SECOND } from "../../base/clock.ts";
-import { count } from "../../base/text.ts";
+import { unique } from "../../base/collections.ts";
+import { count, firstFew } from "../../base/text.ts";
 import { formatDuration } from "../../config/duration.ts";
 import type { NodePlan, PlanAnswer, PlanVerdict } from "../../inspect/answers.ts";
 import type { PlannedPod } from "../../model/plan.ts";
 import { nameOf } from "../../model/pod.ts";
 import { heading, indented, type Line, type Span, type Style, styled, table } from "../text.ts";
 import { gapLines } from "./gaps.ts";
+import { policyRows } from "./policy.ts";
 
 const VERDICTS: Record<PlanVerdict, [Style, string]> = {
   clear: ["green", "Nothing blocks a drain."],
@@ -48,7 +50,12 @@ function nodeLines(plan: NodePlan, numbered: boolean): Line[] {
   const remarks = [...waits.map(({ reason }) => ["waits for:", reason]), ...notes.map((note) => ["note:", note])];
   const empty = node && verdict === "clear" && pods.length === 0 && notes.length === 0 ? [["no pods"]] : [];
   return [
-    [styled("bold", title), where && ` (${where})`, ": ", styled(VERDICTS[verdict][0], verdict)],
+    [
+      styled("bold", title),
+      where && ` (${where})`,
+      ": ",
+      plan.undrained ? styled("red", "not drained") : styled(VERDICTS[verdict][0], verdict),
+    ],
     ...indented([...listed, ...empty, ...table(remarks)]),
     [],
   ];
@@ -64,7 +71,10 @@ export function deadlineText({ drainTimeoutSeconds, onDrainTimeout }: PlanAnswer
 /** What `--strict` fails for. A function of the first release answers without these fields. */
 export function troublesOf({ nodes, darkWorkloads }: PlanAnswer): string[] {
   const homeless = nodes.flatMap(({ pods }) => pods).filter(({ fits }) => fits === false);
+  const undrained = nodes.flatMap((node) => node.undrained ?? []);
+  const why = firstFew(unique(undrained), 3);
   return [
+    ...(why ? [`${count(undrained.length, "node")} would go without being drained: ${why}.`] : []),
     ...(homeless.length > 0 ? [`${count(homeless.length, "pod")} would not fit.`] : []),
     ...(darkWorkloads?.length ? [`${count(darkWorkloads.length, "workload")} would have no Ready pod.`] : []),
   ];
@@ -80,6 +90,9 @@ function outlookLines({ assumptions, darkWorkloads, notes }: PlanAnswer): Line[]
   ];
 }
 
+const policyLines = ({ policies = [] }: PlanAnswer): Line[] =>
+  policies.flatMap((policy) => [[styled("bold", `Group ${policy.group}`)], ...indented(table(policyRows(policy))), []]);
+
 export function planLines(answer: PlanAnswer): Line[] {
   const { nodes, verdict, errors } = answer;
   if (nodes.length === 0) return [["The group has no instances."], ...gapLines(errors)];
@@ -87,11 +100,17 @@ export function planLines(answer: PlanAnswer): Line[] {
   const batches = nodes.flatMap(({ batch }) => batch ?? []);
   const numbered = batches.includes(2) && new Set(batches).size < batches.length;
   const held = verdict === "never" || verdict === "blocked";
+  // The verdict is of a drain, so it says nothing of a node that gets none.
+  const worst = nodes.filter((node) => node.verdict === verdict);
+  const moot = held
+    ? worst.every((node) => node.undrained)
+    : verdict === "clear" && worst.some((node) => node.undrained);
   return [
     ...nodes.flatMap((node) => nodeLines(node, numbered)),
+    ...policyLines(answer),
     ...outlookLines(answer),
     ...gapLines(errors),
-    [styled(style, held ? `${text} ${deadlineText(answer)}` : text)],
+    ...(moot ? [] : [[styled(style, held ? `${text} ${deadlineText(answer)}` : text)]]),
     ...troublesOf(answer).map((trouble) => [styled("red", trouble)]),
   ];
 }

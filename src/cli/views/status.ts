@@ -10,6 +10,7 @@ import type {
 } from "../../inspect/answers.ts";
 import { heading, indented, type Line, type Span, type Style, styled, table, textOf } from "../text.ts";
 import { gapLines } from "./gaps.ts";
+import { policyRows } from "./policy.ts";
 
 const STYLES: Partial<Record<InstanceStatus["state"], Style>> = {
   "in-service": "green",
@@ -101,7 +102,7 @@ export function refreshText(refresh: RefreshStatus): string {
 
 function groupLines(group: GroupStatus, now: number, width: number): Line[] {
   const { name, inService, desiredCapacity, refresh, suspendedProcesses, failingTemplate, instances } = group;
-  const facts: Span[][] = [];
+  const facts = policyRows(group.policy);
   if (group.paused) {
     const scope = group.paused.scope === "cluster" ? "with the whole cluster, " : "";
     facts.push(["paused:", styled("yellow", scope + byAndWhen(group.paused, now))]);

@@ -25,7 +25,10 @@ function checkDeployment({ deployed }: Inspection): Finding {
       "Give the function a timeout of 900 seconds.",
     );
   }
-  return ok(`${arn?.split(":")[6] ?? "the function"} has valid settings`);
+  const [, , , region, account, , name] = arn?.split(":") ?? [];
+  return ok(
+    name ? `${name} has valid settings, in account ${account} and region ${region}` : "the function has valid settings",
+  );
 }
 
 export function checkFunction(inspection: Inspection): Finding[] {

@@ -1,15 +1,17 @@
-import { mapLimited } from "../../base/collections.ts";
+import { mapLimited, unique } from "../../base/collections.ts";
+import { likelyMeant } from "../../base/spelling.ts";
 import { count } from "../../base/text.ts";
+import { policyOf } from "../../config/group-policy.ts";
 import { carriesClusterTag, clustersOf, type Group } from "../../model/group.ts";
 import type { NodeView } from "../../model/node.ts";
 import { ourHooks } from "../../worker/action.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
-import { likelyMeant } from "../not-found.ts";
 import { shell } from "../shell.ts";
 import { findingsOf } from "./findings.ts";
 import { checkHooks } from "./hooks.ts";
 import { checkCordons, checkSuspended } from "./left-behind.ts";
+import { checkPolicy } from "./policy.ts";
 
 type Nodes = Map<string, NodeView> | undefined;
 
@@ -30,7 +32,7 @@ export async function checkGroups(inspection: Inspection, reading: Promise<Nodes
   const ours = all.filter(({ tags }) => carriesClusterTag(tags, clusterName));
   const others = all.filter((group) => !ours.includes(group));
   const untagged = `no group in this account and region carries the tag of cluster ${clusterName}`;
-  const meant = ours.length === 0 ? likelyMeant(clusterName, others.flatMap(clustersOf)) : [];
+  const meant = ours.length === 0 ? clustersMeant(clusterName, others, nodes) : [];
   // The advice below would have a typo written into the tags of sound groups.
   if (meant.length > 0) return [error(untagged, `Correct the cluster's name. Did you mean ${meant.join(" or ")}?`)];
   const none = error(
@@ -44,13 +46,22 @@ export async function checkGroups(inspection: Inspection, reading: Promise<Nodes
   ];
 }
 
+/** Those with a name like it, or else the one that the nodes say they belong to. */
+function clustersMeant(typed: string, groups: readonly Group[], nodes: Nodes): string[] {
+  const alike = likelyMeant(typed, groups.flatMap(clustersOf));
+  const hosting = groups.filter(({ instances }) => instances.some(({ id }) => nodes?.has(id)));
+  return alike.length > 0 ? alike : unique(hosting.flatMap(clustersOf)).slice(0, 3);
+}
+
 async function checkGroup({ cloud, settings }: Inspection, group: Group, nodes: Nodes): Promise<Finding[]> {
+  const policy = policyOf(settings, group);
   const hooks = await cloud.hooks.of(group.name).then(
-    (all) => checkHooks(settings, group, all),
+    (all) => checkHooks(policy, group, all),
     (error: unknown) => [findingsOf("terminate-hook", group.name).unreadable("error", "its hooks", error)],
   );
   return [
     findingsOf("tag", group.name).ok(`it belongs to cluster ${settings.clusterName}`),
+    ...checkPolicy(group, policy),
     ...hooks,
     ...checkSuspended(group),
     ...(nodes ? checkCordons(group, nodes) : []),

@@ -54,7 +54,7 @@ export class Replicas {
   }
 }
 
-function whyDark(pods: readonly Going[], anotherStarts: boolean, keepServing: boolean) {
+function whyDark(pods: readonly Going[], anotherStarts: boolean, keepsServing: (node: string) => boolean) {
   const because = (cause: DarkWorkload["cause"], reason: string) => ({ cause, reason });
   if (pods.every(({ fits }) => fits === false)) {
     return because("no-room", pods.length === 1 ? "its pod does not fit" : `none of its ${pods.length} pods fits`);
@@ -64,7 +64,8 @@ function whyDark(pods: readonly Going[], anotherStarts: boolean, keepServing: bo
     return because("single-replica", "its only working replica stops before another starts");
   }
   const ready = pods.filter(({ pod }) => pod.ready);
-  return keepServing || ready.some(({ budgeted }) => budgeted)
+  // A drain that keeps the last replica keeps its own pod, whatever the other nodes do.
+  return ready.some(({ pod, budgeted }) => budgeted || keepsServing(pod.node))
     ? undefined
     : because(
         "unprotected",
@@ -77,7 +78,7 @@ export function darkWorkloads(
   going: readonly Going[],
   gone: ReadonlySet<string>,
   replicas: Replicas,
-  keepServing: boolean,
+  keepsServing: (node: string) => boolean,
 ): DarkWorkload[] {
   const families = new Map<string, { workload: Workload; pods: Going[] }>();
   for (const each of going) {
@@ -87,7 +88,7 @@ export function darkWorkloads(
   return [...families.values()].flatMap(({ workload, pods }) => {
     const nodes = unique(pods.filter(({ planned, pod }) => planned && pod.ready).map(({ pod }) => pod.node));
     if (nodes.length === 0 || replicas.outside(gone, workload, "ready")) return [];
-    const why = whyDark(pods, replicas.outside(gone, workload, "starting"), keepServing);
+    const why = whyDark(pods, replicas.outside(gone, workload, "starting"), keepsServing);
     return why ? { ...workload, nodes, ...why } : [];
   });
 }

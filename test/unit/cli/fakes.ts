@@ -55,6 +55,7 @@ export function aSession(source, fields = {}) {
     clock: new VirtualClock(),
     json: false,
     where: [],
+    identity: async () => "account 111122223333",
     onInterrupt() {},
     ...terminals,
     stdout,

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { likelyMeant } from "../../../src/inspect/not-found.ts";
+import { likelyMeant } from "../../../src/base/spelling.ts";
 import { plan } from "../../../src/inspect/plan.ts";
 import { forecastPods } from "../../../src/policy/pod-forecast.ts";
 import { shippedManifest } from "../../sandbox/manifests.ts";

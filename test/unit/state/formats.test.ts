@@ -78,6 +78,11 @@ describe("format 1", () => {
     expect(controlsIn([{ name: "controls", record: JSON.stringify(controls) }])).toEqual(controls);
   });
 
+  it("is read whole with the report of an unprotected group", () => {
+    const group = { ...GROUP_V1, unprotectedSince: AT };
+    expect(groupRecordOf({ record: JSON.stringify(group) })).toEqual(group);
+  });
+
   it("keeps a group's record under the same name", () => {
     expect(leaseNameFor("group", "workers")).toBe("group-ed574aa71eb87d6c");
   });

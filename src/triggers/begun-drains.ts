@@ -1,0 +1,80 @@
+import { backoff, SECOND, sleep, within } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import { underPolicy } from "../config/group-policy.ts";
+import { storedWork, WORK } from "../model/work.ts";
+import { marksOf } from "../state/marks.ts";
+import { workRecordOf } from "../state/work-record.ts";
+import type { Answer, Observer } from "../worker/runtime.ts";
+import { WaitTimes } from "../worker/wait-times.ts";
+import { type Assignment, STAY_WITHOUT_CLUSTER_MS } from "../worker/worker.ts";
+import type { Actor } from "./actor.ts";
+
+const CLUSTER_READ_MS = 5 * SECOND;
+/** A wait this young is taken to have begun under DRY_RUN, so that a trial without access to the cluster holds nothing up. */
+const JUST_BEGUN_MS = 30 * SECOND;
+
+/** A dry run stores nothing, so a mark or a Lease shows a real drain. Throws when it cannot know. */
+async function hasBegun({ cluster, clock }: Observer, instanceId: string): Promise<boolean> {
+  const look = async (): Promise<boolean> => {
+    if ((await cluster.nodes.marked(instanceId)).some((node) => marksOf(node).leaving)) return true;
+    const lease = await cluster.leases.named(instanceId);
+    return storedWork(lease && workRecordOf(lease)?.work).task === "drain";
+  };
+  const begun = await within(clock, CLUSTER_READ_MS, look());
+  if (begun === undefined) throw new Error(`the cluster gave no answer within ${CLUSTER_READ_MS / SECOND} s`);
+  return begun;
+}
+
+/** Keeps the hook alive while the cluster is away. Gives an answer if it stays away. */
+async function isForReal(
+  rt: Observer,
+  { group, instanceId, action, eventTime }: Assignment,
+): Promise<boolean | Answer> {
+  const { clock } = rt;
+  const who = { instanceId, group: group.name };
+  const log = rt.log.with({ ...who, node: null });
+  const giveUpAt = Math.min(clock.now() + STAY_WITHOUT_CLUSTER_MS, rt.endsAt);
+  const isYoung = eventTime !== undefined && clock.now() - eventTime < JUST_BEGUN_MS;
+  const scope = rt.scope.child();
+  void action?.keepAlive(scope, log);
+  let times: WaitTimes | undefined;
+  try {
+    for (let failures = 1; ; failures++) {
+      const begun = await hasBegun(rt, instanceId).catch(messageOf);
+      if (typeof begun === "boolean") return begun;
+      if (!action || isYoung || action.ended) return false;
+      if (!times) {
+        const { work, globalTimeout } = action;
+        times = new WaitTimes(underPolicy(rt, group), { group, instanceId, work, eventTime, globalTimeout });
+        await times.estimate();
+      }
+      // At the deadline the machine goes either way, unless ABANDON can save it.
+      if (clock.now() >= times.deadline) return group.retainsOnAbandon;
+      if (clock.now() >= giveUpAt) {
+        const reason = `dry run: it is not known whether a real drain has begun, so the sweep carries on: ${begun}`;
+        log.warn(`Stopped (handed-over): ${reason}`);
+        return { outcome: "handed-over", reason, ...who };
+      }
+      await sleep(clock, backoff(failures, SECOND / 4, 5 * SECOND));
+    }
+  } finally {
+    scope.close();
+  }
+}
+
+/** DRY_RUN is for the drains to come. Letting go of one that has begun would cut off the pods that it waits for. */
+export const finishingBegunDrains = (rt: Observer, dry: Actor, real: Actor): Actor => ({
+  ...dry,
+  async work(assignment) {
+    const { action, group, instanceId } = assignment;
+    const verdict = WORK[action?.work ?? "spot"].task === "drain" && (await isForReal(rt, assignment));
+    if (typeof verdict === "object") return verdict;
+    if (!verdict) return dry.work(assignment);
+    rt.log.warn("The drain began before DRY_RUN, and is seen through", { instanceId, group: group.name, node: null });
+    return real.work(assignment);
+  },
+  async noteInterruption(machine, group, since) {
+    const begun = await hasBegun(rt, machine.id).catch(() => false);
+    return (begun ? real : dry).noteInterruption(machine, group, since);
+  },
+});
