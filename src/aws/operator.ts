@@ -19,6 +19,7 @@ export interface FunctionConfiguration {
   arn: string;
   timeoutMs: number;
   environment: Record<string, string>;
+  logGroup?: string;
 }
 
 export interface RefreshPreferences {
@@ -75,7 +76,12 @@ export class OperatorCalls {
     if (!raw) return undefined;
     if (raw.Environment?.Error) throw new Error(`its environment is encrypted: ${raw.Environment.Error.ErrorCode}`);
     const environment = raw.Environment?.Variables ?? {};
-    return { arn: raw.FunctionArn ?? "", timeoutMs: (raw.Timeout ?? 0) * SECOND, environment };
+    return {
+      arn: raw.FunctionArn ?? "",
+      timeoutMs: (raw.Timeout ?? 0) * SECOND,
+      environment,
+      logGroup: raw.LoggingConfig?.LogGroup,
+    };
   }
 
   /** `undefined` if there is no such function. */

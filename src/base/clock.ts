@@ -35,3 +35,6 @@ export const sleep = (clock: Clock, ms: number): Promise<void> => new Promise((r
 /** Doubles from `firstMs` with each failure, up to `maxMs`. */
 export const backoff = (failures: number, firstMs: number, maxMs: number): number =>
   Math.min(maxMs, firstMs * 2 ** Math.max(0, failures - 1));
+
+/** A stored time, as people read it. */
+export const toTheSecond = (time: string): string => time.replace(/\.\d+Z$/, "Z");

@@ -1,3 +1,4 @@
+import { searchLog } from "../aws/function-log.ts";
 import { GroupSetups } from "../aws/group-setups.ts";
 import { configuredRegion, OperatorCalls } from "../aws/operator.ts";
 import { hookRemover } from "../aws/operator-account.ts";
@@ -9,7 +10,7 @@ import { type KubeContext, readContexts } from "../kubernetes/operator-kubeconfi
 import { unknownName } from "./exit.ts";
 import { functionSource } from "./function-source.ts";
 import { assertProfileExists, describeIdentity } from "./identity.ts";
-import { operatorSource } from "./operator-source.ts";
+import { operatorSource, usualFunctionName } from "./operator-source.ts";
 import type { Session } from "./session.ts";
 
 export interface Whereabouts {
@@ -21,7 +22,7 @@ export interface Whereabouts {
   context?: string;
 }
 
-type Connection = Pick<Session, "source" | "startRefresh" | "identity" | "hooks" | "setups" | "desk"> & {
+type Connection = Pick<Session, "source" | "startRefresh" | "identity" | "hooks" | "setups" | "desk" | "searchLog"> & {
   settingsGuessed?: string;
 };
 
@@ -91,6 +92,7 @@ export async function connect(where: Whereabouts, env: NodeJS.ProcessEnv): Promi
     setups: new GroupSetups(account),
     hooks: hookRemover(account),
     identity: () => describeIdentity(account, env),
+    searchLog: searchLog.bind(null, account, calls, where.function ?? usualFunctionName(clusterName)),
   };
   if (where.function) return { ...own, source: functionSource(calls, where.function, region, cluster.name) };
   const source = await operatorSource(calls, { clusterName, account, context, env });

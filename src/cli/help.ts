@@ -81,6 +81,15 @@ export const HELP = {
     exitCodes("the instance has left", "refused, declined, or the drain ran out of time"),
     "\nThe drain goes on if you leave. Run the command again to follow it.",
   ],
+  history: [
+    section(
+      "Examples",
+      "node-drainer history",
+      "node-drainer history kafka --since 7d",
+      "node-drainer history i-0123456789abcdef0 --json",
+    ),
+    exitCodes("the log was read, even if no wait matches"),
+  ],
   roll: [
     section(
       "Examples",

@@ -7,6 +7,7 @@ import { checkCommand, planCommand, statusCommand, watchCommand } from "./comman
 import type { Whereabouts } from "./connect.ts";
 import { defineControls } from "./controls/define.ts";
 import { HELP } from "./help.ts";
+import { historyCommand } from "./history.ts";
 import { type Batch, parseBatch } from "./roll/batch.ts";
 import { addAlarm, parseCanary, parseSoak, parseVersion } from "./roll/options.ts";
 import { rollCommand } from "./roll/roll.ts";
@@ -45,6 +46,12 @@ const parsedBy =
       throw new InvalidArgumentError(messageOf(error));
     }
   };
+
+function period(typed: string): number {
+  const ms = parseDuration(typed) ?? 0;
+  if (ms < SECOND || ms > 3653 * 24 * HOUR) throw new InvalidArgumentError("Give a duration, like 90m, 24h or 7d.");
+  return ms;
+}
 
 const intervalOption = (): Option =>
   new Option("--interval <duration>", "the pause between looks").argParser(interval).default(INTERVAL_MS, "2s");
@@ -99,6 +106,13 @@ export function defineCommands(program: Command, execute: Execute): Command {
       const size = batch && ("percent" in batch ? `${batch.percent}%` : batch.instances);
       return run((session) => planCommand(session, targets, { batch: size, replaced, strict }));
     });
+
+  command("history", "The drains and launches that have finished, and what they waited for. Reads the function's log.")
+    .argument("[target]", "only this node, instance id or Auto Scaling group, even if it is gone", name)
+    .addOption(new Option("--since <duration>", "how far to look back").argParser(period).default(24 * HOUR, "24h"))
+    .action((target: string | undefined, { since }: { since: number }) =>
+      run((session) => historyCommand(session, target, since)),
+    );
 
   command("roll", "Replace the outdated instances, launching before terminating.")
     .argument("[groups...]", "Auto Scaling groups, rolled in this order", names)

@@ -1,3 +1,4 @@
+import type { LogSearch } from "../aws/function-log.ts";
 import type { DesiredConfiguration, GroupSetups } from "../aws/group-setups.ts";
 import type { RefreshPreferences } from "../aws/operator.ts";
 import type { HookRemover } from "../aws/operator-account.ts";
@@ -30,6 +31,8 @@ export interface Session {
   /** The operator's account, region and identity, in words. */
   identity(): Promise<string>;
   hooks: HookRemover;
+  /** The function's log, with the operator's rights too. */
+  searchLog(search: LogSearch): AsyncIterable<string>;
   clock: Clock;
   out: Terminal;
   err: Terminal;

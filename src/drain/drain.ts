@@ -1,10 +1,11 @@
 import { type Blocker, describeBlocker, traitsOf } from "../model/blocker.ts";
 import type { NodeView } from "../model/node.ts";
-import type { PodView } from "../model/pod.ts";
+import { nameOf, type PodView } from "../model/pod.ts";
 import { isInterruption, WORK } from "../model/work.ts";
 import { kubeletDeadAt } from "../policy/kubelet.ts";
 import type { Hold, Plan } from "../policy/planner.ts";
 import { marksOf } from "../state/marks.ts";
+import { updateTally, withPods } from "../state/tally.ts";
 import type { Job, Wait } from "../worker/job.ts";
 import { Cordon } from "./cordon.ts";
 import { Evictor } from "./evictor.ts";
@@ -56,6 +57,7 @@ export class Drain {
       const rules = { ...terms, slotOf: pass.slotOf, holdOn: ({ uid }: PodView) => hold ?? kept.get(uid) };
       this.lastPlan = await evictor.advance(rules, (pods) => this.beforeEvicting(pass, pods));
       wakeAt(this.lastPlan.wakeAt);
+      this.countPods(this.lastPlan.holding, terms.kubeletDead || orphaned);
       const blockers = [...(hold ? [hold] : []), ...this.lastPlan.holding.map(({ blocker }) => blocker)];
       for (const stage of this.stages)
         await stage.ask(pass, "afterEvicting", (run) => run.afterEvicting?.(pass, blockers));
@@ -88,6 +90,7 @@ export class Drain {
       const terms = { ...termsFor(this.job, node), force: false };
       const { slotOf } = await this.evictor.survey(terms, false, () => {});
       const { holding } = await this.evictor.plan({ ...terms, slotOf, holdOn: () => undefined });
+      this.countPods(holding, terms.kubeletDead);
       const earlier = new Map(this.lastPlan?.holding.map(({ pod, blocker }) => [pod.uid, blocker]));
       return holding.map(({ pod, blocker }) =>
         describeBlocker((traitsOf(blocker).pod !== "blocked" && !pod.graceEndsAt && earlier.get(pod.uid)) || blocker),
@@ -105,6 +108,11 @@ export class Drain {
   evictorFor(node: NodeView): Evictor {
     if (this.evictor?.nodeName !== node.name) this.evictor = new Evictor(this.job, node.name);
     return this.evictor;
+  }
+
+  private countPods(holding: Plan["holding"], dead: boolean): void {
+    const names = holding.map(({ pod }) => nameOf(pod));
+    updateTally(this.job.lock, (tally) => withPods(tally, names, dead));
   }
 
   private async beforeBegin(pass: Pass): Promise<Hold | undefined> {

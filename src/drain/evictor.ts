@@ -8,6 +8,7 @@ import { leavingSiblings } from "../policy/crowd.ts";
 import { type Hold, isProbe, type Move, type Plan, Planner, type Situation } from "../policy/planner.ts";
 import { Ration } from "../policy/ration.ts";
 import { type Circumstances, lossesOf, type Verdict } from "../policy/rules.ts";
+import { updateTally, withForced } from "../state/tally.ts";
 import type { Needs } from "../worker/job.ts";
 import { Schedule } from "./schedule.ts";
 import type { Kept, Pass } from "./stage.ts";
@@ -159,6 +160,7 @@ export class Evictor {
       else {
         const why = note ? describeBlocker(note.blocker) : `pod ${nameOf(pod)}`;
         this.forced.set(pod.uid, { pod, why });
+        updateTally(this.job.lock, (tally) => withForced(tally, nameOf(pod)));
         this.job.log.warn(`Deleted, as time is running out: ${why}`, fields);
       }
       const losses = lossesOf(pod);

@@ -19,6 +19,7 @@ export type CheckName =
   | "identity"
   | "function"
   | "dry-run"
+  | "paused"
   | "concurrency"
   | "webhook"
   | "cluster"
@@ -75,6 +76,8 @@ export interface WaitStatus {
   attended: boolean | null;
   /** Its deadline stands still, and `deadline` is `limit` meanwhile. */
   paused: boolean;
+  /** Under a pause: the time that it has once it is resumed. */
+  secondsLeft: number | null;
   /** The latest that the hook allows the deadline to be. */
   limit: string | null;
 }

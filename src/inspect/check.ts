@@ -6,6 +6,7 @@ import { checkFunction } from "./check/function.ts";
 import { checkGroups } from "./check/groups.ts";
 import { checkAutoscaler } from "./check/left-behind.ts";
 import { checkLoadBalancers } from "./check/load-balancers.ts";
+import { checkPauses } from "./check/pauses.ts";
 import { checkAutoProtect } from "./check/policy.ts";
 import { checkRules } from "./check/rules.ts";
 import { checkWebhook } from "./check/webhook.ts";
@@ -24,6 +25,7 @@ export async function check(inspection: Inspection): Promise<CheckAnswer> {
     checkRules(inspection),
     access.then((result) => result.findings),
     nodes.then((read) => (read ? checkAutoscaler(inspection) : [])),
+    nodes.then((read) => (read ? checkPauses(inspection) : [])),
     checkLoadBalancers(inspection),
     checkGroups(inspection, nodes),
   ]);

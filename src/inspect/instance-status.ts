@@ -1,3 +1,4 @@
+import { iso, toTheSecond } from "../base/clock.ts";
 import { describeTemplate, type Group, type Instance } from "../model/group.ts";
 import type { Hook } from "../model/hook.ts";
 import { isInService, isRetained, isWaiting, stateOf } from "../model/instance-state.ts";
@@ -5,7 +6,7 @@ import { isOn, type Machine } from "../model/machine.ts";
 import { isReady, type NodeView } from "../model/node.ts";
 import { storedWork } from "../model/work.ts";
 import { type Controls, steeringOf } from "../state/controls.ts";
-import { marksOf } from "../state/marks.ts";
+import { interruptionOf, marksOf } from "../state/marks.ts";
 import type { InstanceStatus, WaitStatus } from "./answers.ts";
 import { shell } from "./shell.ts";
 
@@ -21,6 +22,7 @@ export interface Facts {
   unhealthy?: string;
   wait: WaitStatus | null;
   controls: Controls;
+  now: number;
   /** See `InstanceStatus`. */
   heldBy: string[];
 }
@@ -36,9 +38,13 @@ function shownState({ instance, machine, unhealthy, wait }: Facts): InstanceStat
   return isInService(instance) && (!instance.healthy || unhealthy) ? "unhealthy" : shown;
 }
 
-function noteOn({ instance, machine, hooks, unhealthy, wait, heldBy }: Facts): string | null {
+function noteOn({ instance, machine, nodes, hooks, unhealthy, wait, heldBy, now }: Facts): string | null {
   if (heldBy.length > 0) return `drained, held by another party's hook: ${heldBy.join(" or ")}`;
   if (isRetained(instance)) return "its drain was abandoned, and the group keeps it with the pods that are left";
+  const node = nodes?.get(instance.id);
+  const takenAt = node && interruptionOf(node, now);
+  if (!wait && takenAt !== undefined && now < takenAt)
+    return `Spot warning: EC2 takes it at ${toTheSecond(iso(takenAt))}`;
   if (isGhost(instance, machine)) {
     const says = machine?.state === "unknown" ? "does not know it" : `says that it is ${machine?.state}`;
     return `EC2 ${says}: Auto Scaling replaces it after its next health check`;

@@ -6,11 +6,13 @@ import { carriesClusterTag } from "../model/group.ts";
 import { isOn } from "../model/machine.ts";
 import type { PlanTarget, PodPlan } from "../model/plan.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
+import { covers } from "../state/controls.ts";
 import { ourHooks } from "../worker/action.ts";
 import type { NotFound, PlanAnswer, PlanVerdict } from "./answers.ts";
 import { Gaps, type Inspection } from "./inspection.ts";
 import { isNotFound } from "./not-found.ts";
 import { tooLong } from "./packed.ts";
+import { describePause, standingPauses } from "./pauses.ts";
 import { type NodeForecast, withOutlook } from "./plan-outlook.ts";
 import { type Subject, subjectsOf } from "./plan-target.ts";
 import { policyStatus } from "./policy-status.ts";
@@ -42,6 +44,7 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
   const gaps = new Gaps();
   const subjects = await subjectsOf(inspection, gaps, target);
   if (isNotFound(subjects)) return subjects;
+  const paused = standingPauses(inspection);
   const forecaster = new Forecaster(inspection);
   const weigh = inspection.askedBy === "function" ? answerScales(target) : () => {};
   const forecasts = await mapLimited(subjects, 5, async (subject) => {
@@ -52,6 +55,7 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
   const groups = new Map(subjects.flatMap(({ group }) => (group ? [[group.name, group] as const] : [])));
   const settingsOn = new Map(subjects.map(({ node, group }) => [node?.name ?? "", policyOf(settings, group).settings]));
   const outlook = await withOutlook(inspection, gaps, target, forecasts, settingsOn);
+  const pauses = (await paused).filter((pause) => [...groups.keys()].some((name) => covers(pause, name)));
   const verdict = worstOf(forecasts.map((forecast) => forecast.verdict));
   const worst = policyOf(settings, subjects[forecasts.findIndex((each) => each.verdict === verdict)]?.group).settings;
   return {
@@ -63,6 +67,7 @@ export async function plan(inspection: Inspection, target: PlanTarget): Promise<
     onDrainTimeout: worst.onDrainTimeout,
     policies: [...groups.values()].map((group) => ({ group: group.name, ...policyStatus(settings, group) })),
     ...outlook,
+    notes: [...outlook.notes, ...pauses.map((pause) => `a drain would wait for resume in ${describePause(pause)}`)],
     errors: gaps.errors,
   };
 }

@@ -85,7 +85,7 @@ async function groupStatus(
     const holding = otherPartiesHolding(inspection, { group, instance, wait, leases, node: nodes?.get(instance.id) });
     const heldBy = (await gaps.read(`What holds ${instance.id}`, holding)) ?? [];
     return instanceStatus({
-      ...{ group, instance, hooks, nodes, controls, heldBy },
+      ...{ group, instance, hooks, nodes, controls, heldBy, now: inspection.clock.now() },
       machine: machines?.get(instance.id),
       outdated: aim && !aim.sourceOf(instance),
       unhealthy: liveness?.unhealthy.find(({ instanceId }) => instanceId === instance.id)?.reason,

@@ -19,10 +19,14 @@ interface Seen {
   leases?: LeaseView[];
 }
 
-const steered = ({ steering, limit }: WaitTimes): Pick<WaitStatus, "paused" | "limit"> => ({
-  paused: !!steering.pause,
-  limit: Number.isFinite(limit) ? iso(limit) : null,
-});
+function steered(times: WaitTimes): Pick<WaitStatus, "paused" | "secondsLeft" | "limit"> {
+  const paused = !!times.steering.pause;
+  return {
+    paused,
+    secondsLeft: paused ? Math.round(times.leftIfResumed / SECOND) : null,
+    limit: Number.isFinite(times.limit) ? iso(times.limit) : null,
+  };
+}
 
 /** From the function's record; without one, from AWS alone, as the function would work it out. */
 export async function waitStatus(inspection: Inspection, seen: Seen): Promise<WaitStatus | null> {

@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import type { LeaseContent } from "../model/lease.ts";
 import { optionalFlag, optionalText, readStored, storedTime } from "./stored.ts";
+import { tallySchema } from "./tally.ts";
 
 const move = z.looseObject({
   kind: z.enum(["ReplicaSet", "StatefulSet"]),
@@ -63,6 +64,8 @@ const schema = z.looseObject({
   stopped: optionalFlag,
   /** The node has passed its gate, and is held for the refresh. */
   passed: optionalFlag,
+  /** Figures that cannot be read must not cost the deadline. */
+  tally: z.catch(z.optional(tallySchema), undefined),
 });
 
 /** Kept on the instance's Lease, so that any invocation can carry on where another stopped. */

@@ -2,8 +2,12 @@ import { mapLimited } from "../base/collections.ts";
 import type { Group } from "../model/group.ts";
 import { isWaiting } from "../model/instance-state.ts";
 import { isHeld, type LeaseView } from "../model/lease.ts";
+import { isInterruption } from "../model/work.ts";
+import { controlsIn } from "../state/controls.ts";
 import { groupRecordOf } from "../state/group-record.ts";
+import { workRecordOf } from "../state/work-record.ts";
 import type { Runtime } from "../worker/runtime.ts";
+import { recordUnattended } from "../worker/wait-record.ts";
 
 export interface LeaseSurvey {
   /** Read before the groups; one that has changed since is left alone. */
@@ -11,6 +15,12 @@ export interface LeaseSurvey {
   groups: Group[];
   /** Instances that wait, but on no hook of ours. */
   notOurs: ReadonlySet<string>;
+}
+
+/** It has no hook to show that it goes on, and whoever takes it up needs its figures. */
+function isSpotDrain(lease: LeaseView, now: number): boolean {
+  const record = workRecordOf(lease);
+  return !!record && isInterruption(record.work) && now < Date.parse(record.deadline);
 }
 
 /** Deletes what crashed invocations and deleted groups have left behind. */
@@ -22,10 +32,16 @@ export async function removeStaleLeases(rt: Runtime, { leases, groups, notOurs }
     !locked.has(instanceId) && (!waiting.has(instanceId) || notOurs.has(instanceId));
   const names = new Set(groups.map(({ name }) => name));
   const stale = leases.filter((lease) => {
-    if (lease.kind === "instance") return isOver(lease.name);
+    if (lease.kind === "instance") return isOver(lease.name) && !isSpotDrain(lease, now);
     if (lease.kind === "turn") return isOver(lease.holder);
     if (lease.kind === "cordon" || lease.kind === "keeper") return !isHeld(lease, now);
     return lease.kind === "group" && !names.has(groupRecordOf(lease)?.group ?? "");
   });
-  await mapLimited(stale, 10, (lease) => rt.cluster.leases.remove(lease));
+  const isRetained = (instanceId: string): boolean =>
+    groups.some(({ instances }) => instances.some(({ id, state }) => id === instanceId && state.endsWith("Retained")));
+  await mapLimited(stale, 10, async (lease) => {
+    const removed = await rt.cluster.leases.remove(lease);
+    if (removed && lease.kind === "instance")
+      recordUnattended(rt.log, lease, { retained: isRetained(lease.name), controls: controlsIn(leases) });
+  });
 }

@@ -2,11 +2,12 @@ import { iso, SECOND, within } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { isHeld, type LeaseView } from "../model/lease.ts";
 import { isRefusal } from "../model/refusal.ts";
-import { isInterruption } from "../model/work.ts";
+import { isInterruption, storedWork } from "../model/work.ts";
 import { isCrowd, waitingIn } from "../policy/crowd.ts";
 import { isAvailable } from "../state/lock.ts";
 import { type WorkRecord, workRecordOf } from "../state/work-record.ts";
 import type { Needs } from "./job.ts";
+import { recordUnattended } from "./wait-record.ts";
 
 /** A failure that passes within this is waited out. */
 const PATIENCE_MS = 8 * SECOND;
@@ -50,12 +51,22 @@ export class LockTaker {
   }
 
   private async tryOnce(): Promise<void> {
-    const { clock, lock, scope } = this.job;
+    const { clock, lock, scope, log } = this.job;
+    let found: LeaseView | undefined;
+    let ofEarlierWait = false;
     try {
       this.inTheWay = await lock.acquire(
-        (lease) => this.mayTake(lease),
-        (earlier) => this.recordFor(earlier),
+        (lease) => {
+          found = lease;
+          return this.mayTake(lease);
+        },
+        async (earlier) => {
+          const kept = earlier && (await this.keptOf(earlier));
+          ofEarlierWait = !!earlier && !kept;
+          return this.recordWith(kept);
+        },
       );
+      if (!this.inTheWay && found && ofEarlierWait) recordUnattended(log, found);
       if (this.doingWithout) scope.wake();
     } catch (error) {
       this.failure = error;
@@ -72,10 +83,19 @@ export class LockTaker {
     return !isInterruption(work) || !isHeld(lease, clock.now());
   }
 
-  private async recordFor(earlier: WorkRecord | undefined): Promise<WorkRecord> {
+  /** What of the earlier record is about this wait too. A Spot drain and its hook's drain move the same pods. */
+  private async keptOf(earlier: WorkRecord): Promise<Partial<WorkRecord> | undefined> {
+    const { work, times } = this.job;
+    if (await times.resume(earlier)) return earlier;
+    const both = [work, earlier.work];
+    return both.some(isInterruption) && both.every((each) => storedWork(each).task === "drain")
+      ? { tally: earlier.tally }
+      : undefined;
+  }
+
+  private recordWith(kept: Partial<WorkRecord> | undefined): WorkRecord {
     const { endsAt, group, work, times } = this.job;
-    const resumed = earlier && (await times.resume(earlier)) ? earlier : { v: 1 };
     const waiting = isCrowd(group) ? waitingIn(group).length : undefined;
-    return { ...resumed, group: group.name, work, waiting, ...times.stored, holderUntil: iso(endsAt) };
+    return { v: 1, ...kept, group: group.name, work, waiting, ...times.stored, holderUntil: iso(endsAt) };
   }
 }

@@ -45,9 +45,16 @@ export class WaitTimes {
   }
 
   get steering(): Steering {
-    const { group, instanceId, work } = this.waiter;
-    const { since, began } = this;
-    return steeringOf(this.controls ?? NO_CONTROLS, { group: group.name, instanceId, work, since, began });
+    return this.steeringUnder(this.controls ?? NO_CONTROLS);
+  }
+
+  /** The time that it would have if every pause were lifted now. */
+  get leftIfResumed(): number {
+    const now = this.rt.clock.now();
+    const controls = this.controls ?? NO_CONTROLS;
+    const pauses = controls.pauses.map((pause) => ({ ...pause, until: pause.until ?? iso(now) }));
+    const { stoodStillMs } = this.steeringUnder({ ...controls, pauses });
+    return Math.max(0, Math.min(this.since + stoodStillMs + this.allowedMs, this.limit) - now);
   }
 
   /** The latest that the hook allows. */
@@ -67,6 +74,11 @@ export class WaitTimes {
   /** Where the timetable starts: a pause moves it together with the deadline. */
   get windowStart(): number {
     return Math.max(this.since, this.deadline - this.allowedMs);
+  }
+
+  private steeringUnder(controls: Controls): Steering {
+    const { group, instanceId, work } = this.waiter;
+    return steeringOf(controls, { group: group.name, instanceId, work, since: this.since, began: this.began });
   }
 
   private get allowedMs(): number {

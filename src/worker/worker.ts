@@ -5,6 +5,7 @@ import type { Group } from "../model/group.ts";
 import type { Machine } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
 import { isOverdue, Lock } from "../state/lock.ts";
+import { updateTally, withBlockers } from "../state/tally.ts";
 import type { Action } from "./action.ts";
 import { BlockerReport } from "./blocker-report.ts";
 import { reportCompletion, reportLostToSpot } from "./completion-report.ts";
@@ -13,6 +14,7 @@ import { type Complete, hasFailed, type Job, type Next, type Task, type Wait, wa
 import { LockTaker } from "./lock-taker.ts";
 import { NodeTracker } from "./node-tracker.ts";
 import type { Answer, Runtime } from "./runtime.ts";
+import { recordFinished } from "./wait-record.ts";
 import { WaitTimes } from "./wait-times.ts";
 
 export interface Assignment {
@@ -98,10 +100,13 @@ class Worker {
 
     const { log } = this.job;
     if (ending.outcome !== "completed") log.info(`Stopped (${ending.outcome}): ${ending.reason}`);
+    const inCharge = (lock.acquired || this.taker.doingWithout) && !lock.lost;
+    // A wait that someone else has ended is logged by whoever removes its Lease.
+    const finished = ending.outcome === "ended" ? inCharge : !["busy", "handed-over"].includes(ending.outcome);
+    if (finished) await recordFinished(this.job, ending);
     // Whatever fails here, the sweep mends.
     if (ending.outcome === "handed-over") await Promise.allSettled([lock.handOver(), action?.beat()]);
-    else if ((lock.acquired || this.taker.doingWithout) && !lock.lost)
-      await Promise.allSettled([lock.remove(), this.task.tidy?.()]);
+    else if (inCharge) await Promise.allSettled([lock.remove(), this.task.tidy?.()]);
     return { ...ending, instanceId, group: group.name, node: tracker.latest?.name };
   }
 
@@ -142,6 +147,8 @@ class Worker {
 
       const failed = hasFailed(next);
       failures = failed ? failures + 1 : 0;
+      const { blockers } = next;
+      updateTally(lock, (tally) => withBlockers(tally, blockers, clock.now()));
       const reportAt = await this.report.waiting(next);
       const now = clock.now();
       const leavesAt = this.leavesAt(startedAt, failed);

@@ -6,6 +6,7 @@ import { MissingPrograms } from "../support/programs.ts";
 import { heading, Narrator } from "./narrator.ts";
 import { blockedRollOut } from "./scenarios/blocked-roll-out.ts";
 import { failingRollOut } from "./scenarios/failing-roll-out.ts";
+import { playground } from "./scenarios/playground.ts";
 import { rollOut } from "./scenarios/roll-out.ts";
 import { scaleIn } from "./scenarios/scale-in.ts";
 import { warmPool } from "./scenarios/warm-pool.ts";
@@ -16,6 +17,7 @@ const SCENARIOS = new Map([
   ["roll-out", rollOut],
   ["failing-roll-out", failingRollOut],
   ["blocked-roll-out", blockedRollOut],
+  ["playground", playground],
 ]);
 
 const menu = [...SCENARIOS].map(([name, { about }]) => `  npm start -- ${name.padEnd(18)}${about}`).join("\n");
@@ -35,7 +37,8 @@ async function play(scenario) {
   const cluster = await startCluster();
   try {
     const timing = { react: 200, boot: 500, powerOff: 500 };
-    const sandbox = await startSandbox({ cluster, settings: scenario.settings, aws: { timing } });
+    const { settings, clusterName } = scenario;
+    const sandbox = await startSandbox({ cluster, settings, clusterName, aws: { timing } });
     const kubernetes =
       cluster.kind === "real" ? `Kubernetes ${cluster.version} with stand-in kubelets` : "an in-memory cluster";
     console.log(`The real bundle runs against ${kubernetes} and a simulated AWS.`);
@@ -50,8 +53,10 @@ const letters = (name: string) => name.toLowerCase().replace(/[\s_-]+/g, "");
 const scenario = [...SCENARIOS].find(([name]) => letters(name) === letters(asked))?.[1];
 if (scenario) {
   await play(scenario);
-  heading("Scenarios");
-  console.log(menu);
+  if (scenario !== playground) {
+    heading("Scenarios");
+    console.log(menu);
+  }
 } else if (["--help", "-h", "help"].includes(asked)) {
   console.log(menu);
 } else {

@@ -35,7 +35,7 @@ export class Narrator {
       if (end) this.say("pod", `${name} ${end === "cut-off" ? "went down with the machine" : "has stopped"}`);
       else this.say("pod", signalledAt ? `${name} is shutting down` : `${name} runs on ${node}`);
     });
-    fn.onLog(({ message }) => message && this.#tellLog(message));
+    fn.onLog(({ message, record }) => message && !record && this.#tellLog(message));
     this.#followNodes();
   }
 

@@ -4,7 +4,7 @@ import { builtOnce } from "./built-once.ts";
 import { kill, spawnTethered } from "./processes.ts";
 import type { Sandbox } from "./sandbox.ts";
 
-const freshCommand = builtOnce("node-drainer.mjs", buildCli);
+export const freshCommand = builtOnce("node-drainer.mjs", buildCli);
 
 export interface CommandOptions {
   env?: Record<string, string>;
@@ -14,7 +14,7 @@ export interface CommandOptions {
   inherit?: boolean;
 }
 
-const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
+export const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** A person at a shell that has nothing but the sandbox's credentials and kubeconfig. */
 export class Operator {

@@ -107,6 +107,9 @@ export class Sandbox {
     };
     this.fn = new LambdaFunction({ arn, env, bundle: bundle ?? (await freshBundle()), timeoutMs: functionTimeoutMs });
     this.onClose(() => this.fn.close());
+    const { logs } = aws.account;
+    logs.createGroup(`/aws/lambda/${name}`);
+    this.fn.onLog((line, invocation) => logs.put(`/aws/lambda/${name}`, invocation?.requestId, JSON.stringify(line)));
     for (const rule of Aws.drainerRules(arn, name)) aws.putRule(rule);
     this.onClose(aws.onEvent((event) => aws.isRouted(event, arn) && this.delivers(event) && this.fn.start(event)));
     return this;

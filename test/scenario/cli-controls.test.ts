@@ -22,22 +22,31 @@ describe.concurrent("the controls", () => {
     await world.relaxBudget("queue");
     const [extended, ...mistakes] = await Promise.all(
       [
-        `extend ${address} --by 2H --json`,
+        `extend ${address} --by +2H --json`,
         `extend ${leaving.id} --by 2`,
         "pause wrokers",
+        `pause ${address}`,
+        `release ${GROUP}`,
         "resume --function node-drainer-sandbox",
         `release ${leaving.node}`,
       ].map((line) => operator.run(line)),
     );
     expect(JSON.parse(extended.stdout)).toMatchObject({ outcome: "extended", instanceId: leaving.id, group: GROUP });
     expect(mistakes).toMatchObject(
-      [/like 2h/, /Did you mean workers/, /leave out --function/, /Give --yes/].map((words) =>
-        says(2, words, "stderr"),
-      ),
+      [
+        /like 2h/,
+        /Did you mean workers/,
+        /holds a whole group/,
+        /is a group/,
+        /leave out --function/,
+        /Give --yes/,
+      ].map((words) => says(2, words, "stderr")),
     );
     expect(await operator.run("status --function node-drainer-sandbox")).toMatchObject(
       says(0, /paused: +by arn:aws\S+ at 20.*deadline: +stands still.*extended: +2h more, by arn:aws/s),
     );
+    expect((await operator.run("check")).stdout).toMatch(/warning +paused .*fix: +node-drainer resume workers/s);
+    expect((await operator.run(`plan ${GROUP}`)).stdout).toMatch(/would wait for resume in group workers, paused by/);
     expect(world.runs("queue").map(({ signalledAt }) => signalledAt)).toEqual([undefined]);
 
     expect(await operator.run("resume")).toMatchObject(says(0, /Resumed group workers/));
@@ -48,6 +57,9 @@ describe.concurrent("the controls", () => {
     expect(await world.ending(leaving)).toMatchObject({ result: "CONTINUE", stillRunning: ["db"] });
     await world.logged(leaving, /released by arn:aws/);
     await world.reaches(leaving, undefined);
+    await until("history has it", async () =>
+      /CONTINUE.* 1 lost.*released by arn:aws/s.test((await operator.run(`history ${address}`)).stdout),
+    );
     await world.sweepUntil("the controls are tidied away", async () =>
       (await world.leases()).every(({ metadata }) => metadata.name !== "controls"),
     );

@@ -1,8 +1,9 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { expect, it } from "vitest";
+import { promisify } from "node:util";
+import { expect, inject, it } from "vitest";
 import { hasExited, scratchDirectory } from "../sandbox/processes.ts";
 import { until } from "../sandbox/until.ts";
 
@@ -58,3 +59,31 @@ it.concurrent("npm start plays a failing roll-out without the programs", async (
     /in-memory cluster instead.*soaking.*a canary failed.*rolled back.*Refused.*None of \d+ requests failed/s,
   );
 });
+
+it.concurrent("npm start -- playground serves a second shell until Ctrl-C", async ({ onTestFinished }) => {
+  const demo = startDemo("playground", onTestFinished);
+  await until("it is ready", () => demo.output.includes("is ready") || hasExited(demo.child), 200_000);
+  expect(hasExited(demo.child), demo.output).toBe(false);
+  const pasted = demo.output.match(/^(unset|export) .*/gm).join("\n");
+  const env = { PATH: process.env.PATH, HOME: demo.temporary };
+  const shell = async (command: string) =>
+    (await promisify(execFile)("/bin/sh", ["-c", `${pasted}\n${command} 2>&1; echo "exit $?"`], { env })).stdout;
+
+  if (inject("scenarios").hasPrograms) expect(await shell("kubectl get pdb")).toMatch(/kafka.*web.*exit 0/s);
+  expect(await shell("node-drainer check")).toMatch(/Group analytics.*no terminate hook.*exit 1/s);
+  expect(await shell("playground spot kafka")).toMatch(/not a Spot instance.*exit 2/s);
+  expect(await shell("playground scale-in kafka")).toMatch(/gives up i-.*exit 0/s);
+  expect(await shell("playground spot web")).toMatch(/in two minutes.*exit 0/s);
+  await until("the Spot drain is in the history", async () =>
+    /spot +NO_HOOK +\w+ +2 moved/.test(await shell("node-drainer history web")),
+  );
+  expect(await shell("node-drainer status kafka")).toMatch(/draining.*budget default\/kafka/s);
+  expect(await shell("playground abandon kafka")).toMatch(/is abandoned.*exit 0/s);
+  expect(await shell("node-drainer status kafka")).toMatch(/retained.*node-drainer release i-/s);
+
+  const groups = new Set(processes().flatMap(({ parent, group }) => (parent === demo.child.pid ? group : [])));
+  process.kill(-demo.child.pid, "SIGINT");
+  expect(await demo.closed, demo.output).toEqual([0, null]);
+  await until("its processes are gone", () => !processes().some(({ group }) => groups.has(group)));
+  expect(readdirSync(demo.temporary).filter((name) => name.startsWith("node-drainer-"))).toEqual([]);
+}, 300_000);

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
+import { distinctWaits } from "../../src/inspect/history.ts";
 import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { HAPPENINGS } from "./happenings.ts";
 import { ALICE, OnCall } from "./on-call.ts";
@@ -32,7 +33,10 @@ describe("pause", () => {
     expect(person.evictedAt).toEqual([]);
     expect(await person.status()).toMatchObject({
       group: { paused: { scope: "cluster", by: ALICE, at: expect.any(String) } },
-      instance: { state: "draining", wait: { paused: true, blocker: expect.stringContaining(ALICE) } },
+      instance: {
+        state: "draining",
+        wait: { paused: true, secondsLeft: expect.closeTo(240, -1), blocker: expect.stringContaining(ALICE) },
+      },
     });
 
     const resumedAt = person.now;
@@ -92,7 +96,8 @@ describe("pause", () => {
     happen(person, "Spot interruption");
     await person.wait(MINUTE);
     expect(person.evictedAt[0] - warnedAt).toBeLessThan(5 * SECOND);
-    expect(await person.extend(person.first, HOUR)).toMatchObject({ outcome: "refused" });
+    expect(await person.extend(person.first, HOUR)).toMatchObject({ reason: expect.stringMatching(/Spot warning/) });
+    expect((await person.status()).instance.note).toMatch(/^Spot warning: EC2 takes it at /);
   });
 
   it("lets the pods go in order when the hook is about to reach its own limit", async () => {
@@ -198,6 +203,13 @@ describe("extend", () => {
     expect(await person.finish()).toMatchObject([{ result: "ABANDON", lasted: near(65 * MINUTE) }]);
   });
 
+  it("starts from the group's own timeout, when no invocation has seen the drain", async () => {
+    const groups = [{ size: 2, policy: { "drain-timeout": "47h59m" } }];
+    const person = await OnCall.start({ groups, faults: { eventLost: 1 }, calmAfter: MINUTE, firstSweepAt: MINUTE });
+    await person.wait(5 * SECOND);
+    expect((await person.extend(person.first, HOUR)).reason).toMatch(/already at the limit/);
+  });
+
   it("is not inherited by the instance's next wait", async () => {
     const person = await blocked({ groups: [{ size: 2, retainOnAbandon: true }] });
     await person.extend(person.first, 3 * MINUTE);
@@ -234,6 +246,8 @@ describe("release", () => {
     expect(await person.release(person.first)).toMatchObject({ outcome: "released" });
     const [{ result, endedAt }] = await person.finish();
     expect([result, endedAt - askedAt]).toEqual(["CONTINUE", near(0)]);
+    expect(distinctWaits(person.said(/^Finished after/))).toMatchObject([{ result: "ENDED", pods: { lost: 1 } }]);
+    if (trouble === crash) expect(person.said(/^Finished after/)[0].reason).toMatch(/^released by .*alice/);
   });
 
   it.each([0, 1])("lets a retained instance go without a second drain (events lost: %i)", async (eventLost) => {
@@ -244,6 +258,7 @@ describe("release", () => {
     expect(await person.release(person.first)).toMatchObject({ outcome: "released", pods: [expect.any(String)] });
     const [, second] = await person.finish();
     expect(second).toMatchObject({ result: "CONTINUE", lasted: near(0) });
+    if (!eventLost) expect(person.said(/^Finished after/).at(-1)).toMatchObject({ pods: { lost: 1 } });
     expect(person.run.world.aws.stateOf(person.first)).toBeUndefined();
   });
 

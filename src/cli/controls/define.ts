@@ -18,7 +18,7 @@ interface Parts {
 const NODE = "a node's name or address, or an instance id";
 
 function extension(typed: string): number {
-  const ms = parseDuration(typed) ?? 0;
+  const ms = parseDuration(typed.replace(/^\s*\+/, "")) ?? 0;
   if (ms < SECOND || ms > 48 * HOUR) throw new InvalidArgumentError("Give a duration from 1s to 48h, like 2h or 30m.");
   return ms;
 }

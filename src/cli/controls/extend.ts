@@ -1,4 +1,4 @@
-import { SECOND } from "../../base/clock.ts";
+import { SECOND, toTheSecond } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
 import { isInterruption } from "../../model/work.ts";
 import { controlsIn, steeringOf } from "../../state/controls.ts";
@@ -14,10 +14,10 @@ export async function extend(steerer: Steerer, typed: string, byMs: number): Pro
     ...{ outcome, reason, instanceId: instance.id, group: group.name },
     ...(deadline && { deadline }),
   });
-  if (!wait) return answer("refused", `${title} has no deadline: it is ${instance.state}, with no hook of ours open.`);
-  if (isInterruption(wait.work ?? undefined) || (target.node && interruptionOf(target.node, steerer.clock.now())))
+  if (isInterruption(wait?.work ?? undefined) || (target.node && interruptionOf(target.node, steerer.clock.now())))
     return answer("refused", `${title} has had a Spot warning, and EC2 does not wait.`);
-  const limit = `the limit of its lifecycle hook, ${wait.limit}`;
+  if (!wait) return answer("refused", `${title} has no deadline: it is ${instance.state}, with no hook of ours open.`);
+  const limit = `the limit of its lifecycle hook${wait.limit ? `, ${toTheSecond(wait.limit)}` : ""}`;
   if (!wait.paused && wait.deadline && wait.limit && wait.deadline >= wait.limit)
     return answer("refused", `The deadline of ${title} is already at ${limit}.`);
 
@@ -32,6 +32,8 @@ export async function extend(steerer: Steerer, typed: string, byMs: number): Pro
   if (!record) return answer("extended", `${more}, up to ${limit}. The next sweep takes it up.`, null);
   if (record.paused) return answer("extended", `${more} once it is resumed, up to ${limit}.`, record.deadline);
   const cut = wait.limit && record.deadline >= wait.limit;
-  const reason = cut ? `${title} has until ${limit}, and can have no more.` : `${more}, until ${record.deadline}.`;
+  const reason = cut
+    ? `${title} has until ${limit}, and can have no more.`
+    : `${more}, until ${toTheSecond(record.deadline)}.`;
   return answer("extended", reason, record.deadline);
 }

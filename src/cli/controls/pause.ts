@@ -1,12 +1,21 @@
-import { iso } from "../../base/clock.ts";
+import { iso, toTheSecond } from "../../base/clock.ts";
 import { count } from "../../base/text.ts";
 import { findGroup, isNotFound } from "../../inspect/not-found.ts";
+import { describePause } from "../../inspect/pauses.ts";
 import { changeControls, controlsIn, covers, type Pause, pausedWhat } from "../../state/controls.ts";
-import { found, unknownName } from "../exit.ts";
-import { type ControlAnswer, type Steerer, untilHeard, warn } from "./desk.ts";
+import { unknownName } from "../exit.ts";
+import { instanceIdIn, nodeNameIn } from "../names.ts";
+import { type ControlAnswer, type Hands, type Steerer, untilHeard, warn } from "./desk.ts";
 
 const isOn = ({ until }: Pause): boolean => !until;
-const describe = (pause: Pause): string => `${pausedWhat(pause)}, paused by ${pause.by} at ${pause.at}`;
+
+async function assertGroup(hands: Hands, typed: string): Promise<void> {
+  const named = await findGroup(hands, typed);
+  if (!isNotFound(named)) return;
+  const isNode = instanceIdIn(typed) || /^ip-\d/.test(nodeNameIn(typed));
+  const hint = isNode ? ". A pause holds a whole group; extend gives one node more time" : "";
+  throw unknownName({ ...named, reason: named.reason + hint });
+}
 
 export async function pause(steerer: Steerer, group: string | undefined): Promise<ControlAnswer> {
   const { desk } = steerer;
@@ -14,7 +23,7 @@ export async function pause(steerer: Steerer, group: string | undefined): Promis
   const [by, asked] = [desk.who(), { group }];
   const before = await desk.use(async (hands) => {
     const { leases, clock, settings } = hands;
-    if (group !== undefined) found(await findGroup(hands, group));
+    if (group !== undefined) await assertGroup(hands, group);
     if (settings.dryRun) warn(steerer, "DRY_RUN is on, so the function lets each new termination go, paused or not.");
     const placed = { group, by: await by, at: iso(clock.now()) };
     return changeControls(leases, clock.now(), ({ pauses }) =>
@@ -22,13 +31,13 @@ export async function pause(steerer: Steerer, group: string | undefined): Promis
     );
   });
   const earlier = before.pauses.find(isSame);
-  if (earlier) return { outcome: "unchanged", group, reason: `Nothing to do: ${describe(earlier)}.` };
+  if (earlier) return { outcome: "unchanged", group, reason: `Nothing to do: ${describePause(earlier)}.` };
 
   const waits = await untilHeard(steerer, (_, record) => covers(asked, record.group) && !record.paused);
   const held = [...waits.values()].filter((record) => covers(asked, record.group));
   const [deadline] = held.map((record) => record.deadline).sort();
   const holding = deadline
-    ? ` ${count(held.length, "instance")} on hold; the first hook's own limit is ${deadline}.`
+    ? ` ${count(held.length, "instance")} on hold; the first hook's own limit is ${toTheSecond(deadline)}.`
     : "";
   return { outcome: "paused", group, deadline, reason: `Paused ${pausedWhat(asked)} until you resume.${holding}` };
 }
@@ -39,10 +48,7 @@ export async function resume(steerer: Steerer, group: string | undefined): Promi
   const before = await steerer.desk.use(async (hands) => {
     const { leases, clock } = hands;
     // A group that has been deleted can still be named.
-    if (group !== undefined && !controlsIn(await leases.all()).pauses.some(isMeant)) {
-      const named = await findGroup(hands, group);
-      if (isNotFound(named)) throw unknownName(named);
-    }
+    if (group !== undefined && !controlsIn(await leases.all()).pauses.some(isMeant)) await assertGroup(hands, group);
     const until = iso(clock.now());
     return changeControls(leases, clock.now(), ({ pauses }) =>
       pauses.some(isMeant) ? { pauses: pauses.map((each) => (isMeant(each) ? { ...each, until } : each)) } : undefined,
@@ -52,11 +58,11 @@ export async function resume(steerer: Steerer, group: string | undefined): Promi
   const wider = before.pauses.find((each) => isOn(each) && !isMeant(each) && each.group === undefined);
   if (wider) {
     const own = lifted.length > 0 ? "Its own pause is lifted, but group" : "Group";
-    const reason = `${own} ${group} stays paused with ${describe(wider)}. Resume without a group to lift that.`;
+    const reason = `${own} ${group} stays paused with ${describePause(wider)}. Resume without a group to lift that.`;
     return { outcome: "refused", group, reason };
   }
   if (lifted.length === 0)
     return { outcome: "unchanged", group, reason: `${group ? `Group ${group} is not` : "Nothing is"} paused.` };
   await untilHeard(steerer, (_, record) => covers({ group }, record.group) && !!record.paused);
-  return { outcome: "resumed", group, reason: `Resumed ${lifted.map(describe).join("; ")}.` };
+  return { outcome: "resumed", group, reason: `Resumed ${lifted.map(describePause).join("; ")}.` };
 }

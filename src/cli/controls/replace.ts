@@ -1,4 +1,4 @@
-import { MINUTE, sleep } from "../../base/clock.ts";
+import { MINUTE, SECOND, sleep } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { InstanceStatus, PlanAnswer } from "../../inspect/answers.ts";
 import { isInService, isRetained } from "../../model/instance-state.ts";
@@ -19,6 +19,7 @@ export interface ReplaceOptions {
 
 /** How long the instance may be out of sight, as through a network outage. */
 const PATIENCE_MS = 5 * MINUTE;
+const STARTING_MS = 10 * SECOND;
 
 /** What `--force` cannot help. */
 function obstacleTo({ instance, group, leases = [] }: Target): string | undefined {
@@ -73,6 +74,8 @@ async function follow(
       return { outcome: "replaced", reason: `${title} has left. Group ${group.name} has ${capacity}.` };
     }
     if (now.state !== "retained") last = now;
+    // The event is still on its way.
+    if (now.wait && !now.wait.blocker && Date.parse(answer.at) - Date.parse(now.wait.since) < STARTING_MS) continue;
     const news = now.wait ? `waits for: ${blockerText(now.wait)}` : [now.state, now.note].filter(Boolean).join(": ");
     const line: Line = [styled("dim", `${answer.at.slice(11, 19)}Z `), news];
     if (news !== said) out.print(line);

@@ -1,8 +1,10 @@
 import { iso } from "../../base/clock.ts";
 import { InputError } from "../../base/errors.ts";
 import { quote } from "../../base/text.ts";
-import type { WaitStatus } from "../../inspect/answers.ts";
+import { underPolicy } from "../../config/group-policy.ts";
+import type { NotFound, WaitStatus } from "../../inspect/answers.ts";
 import { Gaps } from "../../inspect/inspection.ts";
+import { isNotFound } from "../../inspect/not-found.ts";
 import { subjectsOf } from "../../inspect/plan-target.ts";
 import { waitStatus } from "../../inspect/wait-status.ts";
 import { carriesClusterTag, type Group, type Instance } from "../../model/group.ts";
@@ -11,7 +13,7 @@ import type { LeaseView } from "../../model/lease.ts";
 import type { NodeView } from "../../model/node.ts";
 import { changeControls, type Order } from "../../state/controls.ts";
 import { ourHooks } from "../../worker/action.ts";
-import { found } from "../exit.ts";
+import { unknownName } from "../exit.ts";
 import { instanceIdIn, nodeNameIn } from "../names.ts";
 import type { Hands } from "./desk.ts";
 
@@ -30,6 +32,12 @@ export interface Target {
   wait: WaitStatus | null;
 }
 
+async function noSuchNode(hands: Hands, typed: string, missing: NotFound): Promise<InputError> {
+  if (await hands.cloud.groups.named(typed).catch(() => undefined))
+    return new InputError(`${quote(typed)} is a group. Name one of its nodes, which node-drainer status lists.`);
+  return new InputError(`${unknownName(missing).message} If it has left, node-drainer history shows how.`);
+}
+
 /** Takes an instance id, a `providerID`, or a node's name or address. */
 export async function findTarget(hands: Hands, typed: string): Promise<Target> {
   const { cloud, cluster, settings } = hands;
@@ -39,7 +47,8 @@ export async function findTarget(hands: Hands, typed: string): Promise<Target> {
     subjectsOf(hands, gaps, named ? { instanceId: named } : { node: nodeNameIn(typed) }),
     gaps.read("The function's records", cluster.leases.all()),
   ]);
-  const [{ instanceId, node, group: listed } = {}] = found(subjects);
+  if (isNotFound(subjects)) throw await noSuchNode(hands, typed, subjects);
+  const [{ instanceId, node, group: listed } = {}] = subjects;
   if (!instanceId && node === undefined) throw new Error(`${gaps.errors[0]}. An instance id needs no cluster.`);
   if (!listed || !carriesClusterTag(listed.tags, settings.clusterName))
     throw new InputError(`${quote(typed)} is in no Auto Scaling group of cluster ${settings.clusterName}.`);
@@ -48,7 +57,7 @@ export async function findTarget(hands: Hands, typed: string): Promise<Target> {
   const instance = group.instances.find(({ id }) => id === instanceId);
   if (!instance) throw new InputError(`${quote(typed)} has just left group ${group.name}.`);
   const title = node ? `${node.name} (${instance.id})` : instance.id;
-  const wait = await waitStatus(hands, { group, instance, hooks, leases });
+  const wait = await waitStatus(underPolicy(hands, group), { group, instance, hooks, leases });
   return { group, instance, title, node, leases, errors: gaps.errors, hooks, wait };
 }
 

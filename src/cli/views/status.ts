@@ -1,4 +1,4 @@
-import { SECOND } from "../../base/clock.ts";
+import { SECOND, toTheSecond } from "../../base/clock.ts";
 import { formatDuration } from "../../config/duration.ts";
 import type {
   ControlStatus,
@@ -20,7 +20,7 @@ const STYLES: Partial<Record<InstanceStatus["state"], Style>> = {
   retained: "red",
   terminating: "dim",
 };
-const EC2_DOMAIN = /\.([\w-]+\.compute|ec2)\.internal$/;
+export const EC2_DOMAIN = /\.([\w-]+\.compute|ec2)\.internal$/;
 const WORK: Record<string, string> = {
   terminate: "drain",
   pool: "drain for the warm pool",
@@ -40,13 +40,12 @@ export function blockerText({ blocker, attended }: WaitStatus): string {
   return blocker ? `${sweep}; before that: ${blocker}` : `${sweep}, or another party's hook`;
 }
 
-const toTheSecond = (time: string): string => time.replace(/\.\d+Z$/, "Z");
 const byAndWhen = ({ by, at }: { by: string; at: string }, now: number): string =>
   `by ${by} at ${toTheSecond(at)}, ${formatDuration(now - Date.parse(at))} ago`;
 
 function controlRow(control: ControlStatus, now: number): Span[] {
   const { kind, seconds } = control;
-  const done = { extend: "extended", release: "released", replace: "replaced" }[kind] ?? kind;
+  const done = { extend: "extended", release: "released", replace: "replacement asked" }[kind] ?? kind;
   return [`${done}:`, `${seconds ? `${formatDuration(seconds * SECOND)} more, ` : ""}${byAndWhen(control, now)}`];
 }
 
@@ -62,15 +61,17 @@ function waitRows(wait: WaitStatus, now: number): Span[][] {
   if (!deadline) return rows;
   const left = Date.parse(deadline) - now;
   const when = left >= 0 ? `in ${formatDuration(left)}` : `${formatDuration(-left)} ago`;
-  const still = wait.paused ? "stands still, but the hook ends by " : "";
+  const kept = typeof wait.secondsLeft === "number" ? ` with ${formatDuration(wait.secondsLeft * SECOND)} left` : "";
+  const still = wait.paused ? `stands still${kept}, but the hook ends by ` : "";
   return [...rows, ["deadline:", `${still}${toTheSecond(deadline)}, ${when}`]];
 }
 
-function detailLines({ wait, note, release, controls = [] }: InstanceStatus, now: number): Line[] {
+function detailLines({ instanceId, wait, note, release, controls = [] }: InstanceStatus, now: number): Line[] {
   const rows: Span[][] = [...(wait ? waitRows(wait, now) : []), ...(note ? [["note:", note]] : [])];
   rows.push(...controls.map((control) => controlRow(control, now)));
   if (release) rows.push(["to drain it again:", styled("cyan", release.drainAgain)]);
   if (release?.skipDrain) rows.push(["then, to give up its pods:", styled("cyan", release.skipDrain)]);
+  if (release) rows.push(["or, to give them up at once:", styled("cyan", `node-drainer release ${instanceId}`)]);
   return indented(table(rows));
 }
 

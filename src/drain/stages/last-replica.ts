@@ -7,6 +7,7 @@ import { hasEnded, type PodView } from "../../model/pod.ts";
 import { WORK } from "../../model/work.ts";
 import { familyOf, lastHere, serves } from "../../policy/replicas.ts";
 import { deploymentNameOf } from "../../policy/single-replica.ts";
+import { updateTally, withDark } from "../../state/tally.ts";
 import type { Needs } from "../../worker/job.ts";
 import { readElsewhere } from "../peers.ts";
 import type { Kept, Pass, Stage, StageRun } from "../stage.ts";
@@ -156,7 +157,7 @@ function blockerFor({ pod, decision }: Last): Blocker {
 }
 
 function reportDark(
-  { log, measure, postEvent, instanceId, group }: Needs<"measure" | "postEvent">,
+  { log, measure, postEvent, lock, instanceId, group }: Needs<"measure" | "postEvent" | "lock">,
   node: NodeView,
   pod: PodView,
   why: string,
@@ -164,6 +165,7 @@ function reportDark(
   const workload = familyOf(pod);
   const note = `${workload} has no Ready pod while node ${node.name} is drained: ${why}`;
   log.warn(note, { workload });
+  updateTally(lock, (tally) => withDark(tally, workload));
   measure({ WorkloadsDown: 1 }, { instanceId, group: group.name, node: node.name, workload });
   const deployment = deploymentNameOf(pod);
   const about = pod.owner && {

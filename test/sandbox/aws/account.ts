@@ -1,6 +1,7 @@
 import { type Clock, HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
 import { invalid } from "./errors.ts";
 import type { Group, Member } from "./groups.ts";
+import { Logs } from "./logs.ts";
 import type { BridgeEvent, LifecycleAction, Machine, ModelOptions, Quirks, Timing } from "./types.ts";
 
 export const DEFAULT_VPC = "vpc-0123456789abcdef0";
@@ -13,6 +14,7 @@ const REALISTIC: Timing = {
   replaceRootVolume: 40 * SECOND,
   relaunch: 10 * SECOND,
   refreshStall: HOUR,
+  logDelivery: 9 * SECOND,
 };
 
 const USUAL: Quirks = {
@@ -57,6 +59,7 @@ export class Account {
   topics = new Map();
   rules = new Map();
   functions = new Map();
+  logs = new Logs(this);
   /** Lambda's quota of concurrent executions. A new account may have 10. */
   concurrency = 1000;
   #listeners = new Map();

@@ -31,6 +31,7 @@ export const QUICK: Partial<T.Timing> = {
   healthCheck: 500,
   replaceRootVolume: 200,
   relaunch: 100,
+  logDelivery: 500,
 };
 
 /**

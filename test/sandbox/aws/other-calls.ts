@@ -76,7 +76,7 @@ export const otherCalls = {
     };
   },
   "lambda:GetFunctionConfiguration"(account: Account, { FunctionName }) {
-    const { name, arn, environment = {}, timeoutSeconds = 900 } = findFunction(account, FunctionName);
+    const { name, arn, environment = {}, timeoutSeconds = 900, logGroup } = findFunction(account, FunctionName);
     return {
       FunctionName: name,
       FunctionArn: arn,
@@ -84,6 +84,7 @@ export const otherCalls = {
       Timeout: timeoutSeconds,
       MemorySize: 256,
       State: "Active",
+      LoggingConfig: { LogFormat: "Text", LogGroup: logGroup ?? `/aws/lambda/${name}` },
       Environment: { Variables: { ...environment } },
     };
   },
@@ -112,6 +113,7 @@ export const otherCalls = {
       );
     return InvocationType === "Event" ? { StatusCode: 202 } : answer;
   },
+  "logs:FilterLogEvents": (account: Account, input) => account.logs.filter(input),
   "sts:GetCallerIdentity": (account: Account, _input, caller: string) => ({
     Account: account.id,
     UserId: caller,

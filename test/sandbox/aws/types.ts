@@ -15,6 +15,8 @@ export interface Timing {
   relaunch: number;
   /** A refresh fails after this long without progress. */
   refreshStall: number;
+  /** From a function writing a line to CloudWatch Logs finding it. */
+  logDelivery: number;
 }
 
 /** Behaviour that AWS shows only sometimes, or that is unconfirmed. Each may be changed while the model runs. */
@@ -245,6 +247,8 @@ export interface FunctionSpec {
   name: string;
   environment?: Record<string, string>;
   timeoutSeconds?: number;
+  /** Default `/aws/lambda/NAME`. */
+  logGroup?: string;
   /** A rejection becomes a function error. */
   invoke(payload: unknown): Promise<unknown>;
 }

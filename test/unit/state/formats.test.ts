@@ -83,6 +83,13 @@ describe("format 1", () => {
     expect(groupRecordOf({ record: JSON.stringify(group) })).toEqual(group);
   });
 
+  it("is read whole with a wait's figures, and without them if they are spoilt", () => {
+    const times = { at: AT, kinds: { budget: 5 }, budgets: { "a/b": 5 }, kindsNow: ["budget"], budgetsNow: ["a/b"] };
+    const tally = { ...times, gone: 2, left: 1, leftPods: ["a/b-0"], forced: ["a/c"], dark: ["Deployment a/c"] };
+    expect(workRecordOf({ record: JSON.stringify({ ...WORK_V1, tally }) })).toEqual({ ...WORK_V1, tally });
+    expect(workRecordOf({ record: JSON.stringify({ ...WORK_V1, tally: 7 }) })).toEqual(WORK_V1);
+  });
+
   it("keeps a group's record under the same name", () => {
     expect(leaseNameFor("group", "workers")).toBe("group-ed574aa71eb87d6c");
   });
