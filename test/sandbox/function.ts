@@ -105,6 +105,12 @@ export class LambdaFunction {
     for (const environment of this.#warm) environment.kill();
   }
 
+  /** Replaces the code. Invocations that are running go on with the old. */
+  deploy(bundle: string) {
+    this.#options = { ...this.#options, bundle };
+    for (const environment of this.#warm.splice(0)) environment.kill();
+  }
+
   onLog(listener: (line: LogLine, invocation: Invocation) => void) {
     this.#listeners.add(listener);
   }

@@ -1,3 +1,4 @@
+import { isDenied } from "../../base/errors.ts";
 import type { Finding } from "../answers.ts";
 import type { Inspection } from "../inspection.ts";
 import { findingsOf } from "./findings.ts";
@@ -5,7 +6,7 @@ import { findingsOf } from "./findings.ts";
 /** Lambda keeps this many unreserved, so only an account with a reduced quota has fewer. */
 const ENOUGH = 100;
 
-export async function checkConcurrency({ sharedConcurrency }: Inspection): Promise<Finding[]> {
+export async function checkConcurrency({ askedBy, sharedConcurrency }: Inspection): Promise<Finding[]> {
   const { ok, warning, unreadable } = findingsOf("concurrency");
   try {
     const limit = await sharedConcurrency();
@@ -18,6 +19,13 @@ export async function checkConcurrency({ sharedConcurrency }: Inspection): Promi
       ),
     ];
   } catch (error) {
-    return [unreadable("warning", "the account's Lambda concurrency", error)];
+    const unread = unreadable("warning", "the account's Lambda concurrency", error);
+    if (askedBy !== "function" || !isDenied(error)) return [unread];
+    // A rollback cannot be tried out, but its permission came in the same release as this one.
+    const older = findingsOf("role").warning(
+      "the function's role seems older than the function, and may only cancel a refresh that asks to roll back",
+      "Deploy this release's role, which allows autoscaling:RollbackInstanceRefresh and lambda:GetAccountSettings.",
+    );
+    return [unread, older];
   }
 }

@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process";
-import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { zipLambda } from "../../../esbuild.config.mjs";
 import { root, run } from "./tools.ts";
 
 /** Copies the module and the fixtures into `directory`, laid out as the checkout is, with a zip where a build puts it. */
-export function copyModule(directory: string) {
-  const filter = (path: string) => !/\.terraform|\.tfstate/.test(path.slice(root.length));
+export function copyModule(directory: string, from = root) {
+  const filter = (path: string) => !/\.terraform|\.tfstate/.test(path.slice(from.length));
   for (const path of ["infra/terraform", "infra/kubernetes", "test/infra/fixtures"]) {
-    cpSync(join(root, path), join(directory, path), { recursive: true, filter });
+    cpSync(join(from, path), join(directory, path), { recursive: true, filter });
   }
   mkdirSync(join(directory, "dist"), { recursive: true });
   writeFileSync(join(directory, "dist/index.mjs"), "export const handler = async () => {};\n");
@@ -56,9 +56,12 @@ const cloudWatch = ["aws_cloudwatch_metric_alarm", "aws_cloudwatch_dashboard"];
 /** moto has no access entries, and does not speak the protocol in which the provider calls CloudWatch. */
 export const beyondMoto = ["aws_eks_access_entry", ...cloudWatch];
 
-/** Applies the cases as far as moto goes, and returns the plan that follows: its state is real, its changes the rest. */
-export async function deployWithTerraform(tools: string, directory: string, cases: object) {
-  copyModule(directory);
+/**
+ * Applies the cases as far as moto goes, and returns the plan that follows: its state is real, its changes the rest.
+ * With `earlier`, the checkout of another release, that one's module is applied, and this one's planned over it.
+ */
+export async function deployWithTerraform(tools: string, directory: string, cases: object, earlier?: string) {
+  copyModule(directory, earlier);
   const moto = await startMoto(tools);
   try {
     const env = { AWS_ENDPOINT_URL: moto.url, TF_VAR_cases: JSON.stringify(cases) };
@@ -67,6 +70,10 @@ export async function deployWithTerraform(tools: string, directory: string, case
       cloudWatch.map((type) => `-exclude=module.${name}.${type}.this`),
     );
     await tofu("apply", "-auto-approve", "-parallelism=30", "-var=access_entry=false", ...excluded);
+    if (earlier) {
+      rmSync(join(directory, "infra/terraform"), { recursive: true });
+      cpSync(join(root, "infra/terraform"), join(directory, "infra/terraform"), { recursive: true });
+    }
     await tofu("plan", "-out=rest.plan");
     return JSON.parse(await tofu("show", "-json", "rest.plan"));
   } finally {
