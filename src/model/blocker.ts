@@ -126,6 +126,7 @@ export type Blocker = {
   >[0];
 }[keyof typeof KINDS];
 
+export const BLOCKER_KINDS = Object.keys(KINDS);
 export const traitsOf = (blocker: Blocker): Traits => KINDS[blocker.kind];
 const wordsOf = (blocker: Blocker): string => (KINDS[blocker.kind].say as (data: Blocker) => string)(blocker);
 
