@@ -22,7 +22,7 @@ export async function checkConcurrency({ askedBy, sharedConcurrency }: Inspectio
     const unread = unreadable("warning", "the account's Lambda concurrency", error);
     if (askedBy !== "function" || !isDenied(error)) return [unread];
     // A rollback cannot be tried out, but its permission came in the same release as this one.
-    const older = findingsOf("role").warning(
+    const older = findingsOf("function").warning(
       "the function's role seems older than the function, and may only cancel a refresh that asks to roll back",
       "Deploy this release's role, which allows autoscaling:RollbackInstanceRefresh and lambda:GetAccountSettings.",
     );
