@@ -1,9 +1,12 @@
+import { HOUR } from "../../../src/base/clock.ts";
 import { AVOID_TAINT } from "../../../src/state/marks.ts";
 import { SWEEP } from "../../sandbox/sandbox.ts";
 import { median, megabytes, seconds } from "../report.ts";
 import { addQuietNodes, asOnLambda, inParallel, onStage, takeRequests } from "../stage.ts";
 
 const WARM_SWEEPS = 7;
+/** In so many sweeps, each group has its hooks read once. */
+const WHOLE_ROUND = 15;
 
 async function sweepOnce(sandbox) {
   await takeRequests(sandbox);
@@ -75,6 +78,8 @@ export const sweep = (report, { quick }) =>
     const [groups, nodes] = [[], []];
     const growTo = async (groupCount: number, nodeCount: number) => {
       while (groups.length < groupCount) groups.push(sandbox.addGroup({ name: `workers-${groups.length}` }).name);
+      // A sweep reads a new group's hooks every time.
+      for (const name of groups) sandbox.aws.group(name).createdAt = Date.now() - 2 * HOUR;
       nodes.push(...(await addQuietNodes(sandbox, groups, nodeCount - nodes.length)));
     };
     const idle = async (groupCount: number, nodeCount: number, count = WARM_SWEEPS) => {
@@ -85,7 +90,7 @@ export const sweep = (report, { quick }) =>
     const few = [await idle(2, 10), await idle(10, 500)];
     const large = await idle(50, many);
     const occupied = [...groups];
-    const wide = await idle(500, many, 3);
+    const wide = await idle(500, many, WHOLE_ROUND - 1);
     for (const name of groups.slice(occupied.length)) sandbox.aws.removeGroup(name);
     const markedNodes = await markAll(sandbox, occupied);
     const marked = await sweeps(sandbox, `${markedNodes} nodes marked by refreshes`, { count: 3 });
