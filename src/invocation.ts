@@ -103,11 +103,19 @@ function handle(rt: Runtime, request: Request, inspection: () => Inspection): Pr
     case "status":
       return status(inspection(), request.group);
     case "plan":
-      return plan(inspection(), request).then((answer) => (request.packed ? pack(answer) : answer));
+      return plan(inspection(), request).then((planned) => (request.packed ? pack(planned) : planned));
+    case "malformed":
+      return Promise.reject(request.error);
     case "unknown":
       rt.log.info(`Ignored: ${request.reason}`);
       return Promise.resolve({ outcome: "ignored", reason: request.reason, accepts: ACCEPTS });
   }
+}
+
+async function answer(rt: Runtime, request: Request, inspection: () => Inspection): Promise<object> {
+  const { warnings } = request;
+  for (const warning of warnings ?? []) rt.log.warn(`In the payload, ${warning}`);
+  return { ...(await handle(rt, request, inspection)), ...(warnings && { warnings }) };
 }
 
 /** One invocation, from payload to answer. Nothing of it goes on afterwards. */
@@ -149,14 +157,14 @@ export async function invoke(payload: unknown, environment: Environment): Promis
 
   const answerAll = async (): Promise<object> => {
     const [only] = requests;
-    if (only && requests.length === 1) return handle(rt, only, inspection);
+    if (only && requests.length === 1) return answer(rt, only, inspection);
     const failed = (error: unknown): object => {
       log.error(messageOf(error));
       return { outcome: "failed", reason: messageOf(error) };
     };
     return {
       outcome: "batch",
-      answers: await Promise.all(requests.map((request) => handle(rt, request, inspection).catch(failed))),
+      answers: await Promise.all(requests.map((request) => answer(rt, request, inspection).catch(failed))),
     };
   };
   try {

@@ -28,7 +28,7 @@ export interface HealthEvent {
   instanceIds: string[];
 }
 
-export type Request =
+type Asked =
   | HookEvent
   | SpotEvent
   | HealthEvent
@@ -37,7 +37,11 @@ export type Request =
   | { kind: "status"; group?: string }
   | { kind: "refresh"; group: string }
   | { kind: "instance-off"; instanceId: string }
-  | { kind: "unknown"; reason: string };
+  | { kind: "unknown"; reason: string }
+  | { kind: "malformed"; error: InputError };
+
+/** `warnings` name what was ignored in a payload that a person typed. */
+export type Request = Asked & { warnings?: string[] };
 
 export const MAX_RECORDS = 100;
 export const MAX_MESSAGE_LENGTH = 256 * 1024;
@@ -179,20 +183,41 @@ function fromEventBridge(type: string, event: unknown): Request {
   return type === "Scheduled Event" ? { kind: "sweep" } : unknown(`an event of type ${quote(type)} calls for nothing`);
 }
 
+const ACTION_KEYS = new Map(
+  Object.entries({ sweep: {}, check: {}, status: statusAction.shape, plan: planAction.shape }).map(
+    ([action, shape]) => [action, ["action", ...Object.keys(shape)]],
+  ),
+);
+const MAX_KEYS_NAMED = 10;
+
 function fromConsole(payload: Record<string, unknown>): Request {
-  const action = typeof payload.action === "string" ? payload.action.trim().toLowerCase() : undefined;
-  if (action === "sweep" || action === "check") return { kind: action };
-  if (action === "status") return { kind: action, group: read(statusAction, payload).group ?? undefined };
-  if (action !== "plan") throw malformed("action", "sweep, check, status or plan");
+  const action = typeof payload.action === "string" ? payload.action.trim().toLowerCase() : "";
+  const known = ACTION_KEYS.get(action);
+  if (!known) throw malformed("action", "sweep, check, status or plan");
+  const warnings = Object.keys(payload)
+    .filter((key) => !known.includes(key))
+    .slice(0, MAX_KEYS_NAMED)
+    .map((key) => `the key ${quote(key)} is ignored: ${action} takes only ${known.join(", ")}`);
+  const warned = warnings.length > 0 && { warnings };
+  if (action === "sweep" || action === "check") return { kind: action, ...warned };
+  if (action === "status") return { kind: action, group: read(statusAction, payload).group ?? undefined, ...warned };
   const given = Object.entries(read(planAction, payload)).filter(([, value]) => value);
   const target: PlanTarget = Object.fromEntries(given);
   const listed = target.instanceIds?.length || target.nodes?.length;
   if ([target.instanceId, target.node, target.group, listed].filter(Boolean).length === 1) {
-    return { kind: "plan", ...target };
+    return { kind: "plan", ...target, ...warned };
   }
-  throw new InputError(
-    "Malformed event: plan takes exactly one of instanceId, node or group, or else the lists instanceIds and nodes",
-  );
+  const rule = "plan takes exactly one of instanceId, node or group, or else the lists instanceIds and nodes";
+  throw new InputError(`Malformed event: ${[rule, ...warnings].join("; ")}`);
+}
+
+function fromRecord(record: unknown, field: string): Request[] {
+  if (!isObject<SNSEventRecord & SQSRecord>(record)) throw malformed(field, "an object");
+  if (isObject<SNSEventRecord["Sns"]>(record.Sns))
+    return fromMessage(record.Sns.Message, `${field}.Sns.Message`, MAX_WRAPPINGS);
+  return "body" in record
+    ? fromMessage(record.body, `${field}.body`, MAX_WRAPPINGS)
+    : [unknown("the record is from neither SNS nor SQS")];
 }
 
 function fromMessage(message: unknown, field: string, wrappingsLeft: number): Request[] {
@@ -214,13 +239,14 @@ function parse(payload: unknown, wrappingsLeft: number): Request[] {
   if (records !== undefined && wrappingsLeft === MAX_WRAPPINGS) {
     if (!Array.isArray(records) || records.length === 0 || records.length > MAX_RECORDS)
       throw malformed("Records", `a list of 1 to ${MAX_RECORDS}`);
-    return records.flatMap((record: unknown, index) => {
-      if (!isObject<SNSEventRecord & SQSRecord>(record)) throw malformed(`Records.${index}`, "an object");
-      if (isObject<SNSEventRecord["Sns"]>(record.Sns))
-        return fromMessage(record.Sns.Message, `Records.${index}.Sns.Message`, wrappingsLeft);
-      return "body" in record
-        ? fromMessage(record.body, `Records.${index}.body`, wrappingsLeft)
-        : unknown("the record is from neither SNS nor SQS");
+    return records.flatMap((record: unknown, index): Request | Request[] => {
+      try {
+        return fromRecord(record, `Records.${index}`);
+      } catch (error) {
+        // The Spot warning beside it must not be lost.
+        if (records.length === 1 || !(error instanceof InputError)) throw error;
+        return { kind: "malformed", error: new InputError(`Record ${index}: ${error.message}`) };
+      }
     });
   }
   if (payload.Type === "Notification") return fromMessage(payload.Message, "Message", wrappingsLeft);
@@ -239,5 +265,5 @@ function parse(payload: unknown, wrappingsLeft: number): Request[] {
   ];
 }
 
-/** One request, or one for each SNS or SQS record. Throws an `InputError` that names the field if any is malformed. */
+/** One request, or one for each SNS or SQS record. Throws an `InputError` that names the field if the only one is malformed. */
 export const parseRequests = (payload: unknown): Request[] => parse(payload, MAX_WRAPPINGS);

@@ -1,6 +1,7 @@
 import { describe, expect } from "vitest";
 import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import type { Instance } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";
 import { GROUP, type World } from "./support/world.ts";
@@ -27,7 +28,11 @@ const sampleEvent = ({ id }: Instance, detail = {}) => ({
 
 async function expectNothingChanged(world: World) {
   expect(world.writes()).toEqual([]);
-  expect(await world.leases()).toEqual([]);
+  // A group without our hooks is noted as reported.
+  const leases = await world.leases();
+  expect(leases.filter(({ metadata }) => !JSON.stringify(metadata.annotations).includes("unprotectedSince"))).toEqual(
+    [],
+  );
   expect(world.aws.actions.filter(({ endedAt, heartbeats }) => endedAt || heartbeats.length > 0)).toEqual([]);
 }
 
@@ -135,5 +140,20 @@ describe.concurrent("a group is ours", () => {
 
     await world.sweep();
     expect(world.aws.actions.map(({ result }) => result)).toEqual(["CONTINUE", "CONTINUE", "CONTINUE"]);
+  });
+
+  scenario("costs only its own record of a batch, and an unknown key is named", async (world) => {
+    world.loseEvents();
+    const leaving = await world.nodeRunning(deployment("web"));
+    world.aws.scaleIn(leaving.id);
+    const { event } = await until("the hook opens", () => world.action(leaving));
+    const bad = { ...event, detail: { ...event.detail, EC2InstanceId: `arn:aws:ec2:::instance/${leaving.id}` } };
+    const Records = [bad, event, { action: "status", gruop: GROUP }].map((body) => ({ body: JSON.stringify(body) }));
+
+    expect((await world.fn.invoke({ Records })).answers).toMatchObject([
+      { outcome: "failed", reason: expect.stringContaining("EC2InstanceId") },
+      { outcome: "completed", result: "CONTINUE" },
+      { outcome: "status", warnings: [expect.stringContaining("gruop")] },
+    ]);
   });
 });

@@ -62,6 +62,39 @@ describe("an event", () => {
     expect(() => parseRequests(payload)).toThrow(`Malformed event: ${field} must be`);
   });
 
+  it.each([
+    [
+      "an ARN for an instance id",
+      {
+        body: JSON.stringify(
+          withDetail("spot-interruption", { "instance-id": `arn:aws:ec2:eu-west-1:1:instance/${ID}` }),
+        ),
+      },
+    ],
+    ["a body that is no JSON", { body: "{" }],
+    ["a record that is no object", null],
+  ])("in a batch fails alone for %s", (_, bad) => {
+    const good = sample("spot-interruption");
+    expect(parseRequests({ Records: [bad, { body: JSON.stringify(good) }] })).toEqual([
+      { kind: "malformed", error: expect.objectContaining({ message: expect.stringMatching(/^Record 0: Malformed/) }) },
+      ...parseRequests(good),
+    ]);
+  });
+
+  it.each([
+    [{ action: "status", gruop: "web" }, /"gruop" is ignored: status takes only action, group/],
+    [{ action: "plan", node: "a", dryRun: true }, /"dryRun" is ignored/],
+    [{ action: "sweep", Group: "web" }, /"Group" is ignored/],
+  ])("%j is answered, with a warning that names the key", (payload, warning) => {
+    expect(parseRequests(payload)).toMatchObject([
+      { kind: payload.action, warnings: [expect.stringMatching(warning)] },
+    ]);
+  });
+
+  it("that lacks its target by a slip of the hand is refused, naming the key", () => {
+    expect(() => parseRequests({ action: "plan", instanceID: ID })).toThrow(/"instanceID" is ignored/);
+  });
+
   it("with a bad token does not quote it", () => {
     expect(() => parseRequests(withDetail("terminate", { LifecycleActionToken: "hush hush" }))).toThrow(
       /Token(?!.*hush)/,
