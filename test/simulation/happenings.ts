@@ -68,6 +68,13 @@ export const HAPPENINGS = {
     aws.newTemplateVersion(name);
     aws.startRefresh(name, { Preferences: preferences });
   }),
+  "refresh that rolls back": toAGroup(({ aws }, { name }, { preferences }) => {
+    const LaunchTemplate = { LaunchTemplateName: name, Version: `${aws.newTemplateVersion(name, { use: false })}` };
+    aws.startRefresh(name, {
+      Preferences: { ...preferences, AutoRollback: true },
+      DesiredConfiguration: { LaunchTemplate },
+    });
+  }),
   "cancel the refresh": toAGroup(({ aws }, { name }) =>
     aws.perform("autoscaling:CancelInstanceRefresh", { AutoScalingGroupName: name }),
   ),

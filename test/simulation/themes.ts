@@ -110,6 +110,26 @@ export const THEMES: Record<string, (chance: Chance, timeouts: Timeouts) => Them
     ],
   }),
 
+  "a roll-out behind a canary": (chance, { READY_TIMEOUT }) => {
+    const soak = chance.pick([60, 300]);
+    const preferences = {
+      ...BY_ONE,
+      SkipMatching: true,
+      ...chance.pick([{ CheckpointPercentages: [1, 100], CheckpointDelay: soak }, { BakeTime: soak }]),
+    };
+    const later = chance.between(30, READY_TIMEOUT + soak) * SECOND;
+    const flaw = chance.pick(["never joins", "never gets Ready", "breaks pods", undefined, undefined]);
+    const mishap = { what: chance.pick(["kubelet dies", "replica flaps"]), instance: 2, forMs: soak * SECOND };
+    return {
+      workloads: [{ kind: "Deployment", replicas: 4, budgets: chance.happens(0.5) ? ONE_AT_A_TIME : [] }],
+      story: [
+        ...(flaw ? [{ at: 0, what: "bad image" as const, flaw }] : []),
+        { at: 0, what: chance.happens(0.75) ? "refresh that rolls back" : "refresh", preferences },
+        { at: later, ...(flaw ? { what: "image is mended" } : mishap) },
+      ],
+    };
+  },
+
   "a running pool that sheds an instance with pods": (chance, { DRAIN_TIMEOUT }) => ({
     group: {
       spot: false,
