@@ -100,7 +100,9 @@ export class Timetable {
     const { aws, cluster } = truth.world;
     const budgeted =
       budgetsOf(cluster.store, pod).length > 0 || truth.since(truth.budgetsChangedAt) < STALE_VIEW_MS + SPOT_NOTICE_MS;
-    if (!budgeted && !isReplica(pod)) return 0;
+    // The last replica of any controller waits for the others.
+    const serves = ownerKindOf(pod) && (pod.spec.restartPolicy ?? "Always") === "Always";
+    if (!budgeted && !serves) return 0;
     const troubled = truth.troubleSince(truth.now - STALE_VIEW_MS, "cluster");
     const deadline = this.deadlineFor(pod);
     const mayFollow = (other) => {
