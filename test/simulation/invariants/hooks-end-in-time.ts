@@ -59,6 +59,19 @@ export function hooksEndInTime(truth: Truth) {
     );
   };
 
+  /** One more instance of a version whose canary has failed, which the group does not need. */
+  const isSpare = ({ transition, group, instanceId, startedAt }: LifecycleAction) => {
+    const stopped = aws.calls.some(
+      ({ caller, action, input, time }) =>
+        caller === DRAINER_KEY &&
+        /(Cancel|Rollback)InstanceRefresh/.test(action) &&
+        input.AutoScalingGroupName === group &&
+        time >= startedAt,
+    );
+    const atCapacity = aws.instancesOf(group, "InService").length >= aws.group(group).desired;
+    return transition === "launch" && stopped && atCapacity && usableSince(truth, instanceId) === undefined;
+  };
+
   const judgeLaunch = (action: LifecycleAction) => {
     const { instanceId: id, result, startedAt } = action;
     if (aws.machine(id).state !== "running" || world.sabotaged.has(id) || truth.orders.released.has(id)) return;
@@ -85,7 +98,7 @@ export function hooksEndInTime(truth: Truth) {
     if (endedBy.endsWith("timeout")) return truth.violated(INVARIANT, `${hook} of ${id} ran into its ${endedBy}`);
     if (action.caller !== DRAINER_KEY) return;
     const lost = aws.machine(id).state !== "running" || truth.spotWarnedAt.has(id);
-    if (result === "ABANDON" && (lambda.settings.dryRun || !(isUp(truth, action) || lost))) {
+    if (result === "ABANDON" && (lambda.settings.dryRun || !(isUp(truth, action) || lost || isSpare(action)))) {
       truth.violated(INVARIANT, `ABANDON for ${hook} of ${id} before its deadline`);
     }
     if (action.transition === "launch" && action.destination !== "WarmPool" && !lambda.settings.dryRun)
