@@ -10,6 +10,7 @@ export const heading = (text: string) => console.log(`\n${paint("bold", text)}`)
 /** Tells what happens in the sandbox, one line each, as seen from outside the function. */
 export class Narrator {
   readonly #sandbox: Sandbox;
+  readonly #told = new Set<string>();
   #startedAt?: number;
   #waiting?: NodeJS.Timeout;
 
@@ -45,7 +46,9 @@ export class Narrator {
 
   /** Leaves out what the other sources tell already, and waits that are over before they could be read. */
   #tellLog(message: string) {
-    if (/^(Heartbeat|Evicted)/.test(message)) return;
+    if (/^(Heartbeat|Evicted)/.test(message) || this.#told.has(message)) return;
+    // Every sweep logs it again.
+    if (message.startsWith("Unprotected")) this.#told.add(message);
     clearTimeout(this.#waiting);
     if (message.startsWith("Waiting")) this.#waiting = setTimeout(() => this.say("drainer", message), 900);
     else this.say("drainer", message);

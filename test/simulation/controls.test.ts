@@ -2,8 +2,9 @@ import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { distinctWaits } from "../../src/inspect/history.ts";
 import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
+import { ALICE } from "./desk.ts";
 import { HAPPENINGS } from "./happenings.ts";
-import { ALICE, OnCall } from "./on-call.ts";
+import { OnCall } from "./on-call.ts";
 import { stuck } from "./scenarios.ts";
 
 const happen = ({ run }: OnCall, what: keyof typeof HAPPENINGS, step = {}) => HAPPENINGS[what](run.world, step);

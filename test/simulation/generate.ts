@@ -3,6 +3,7 @@ import { LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { Chance } from "./chance.ts";
 import { MEDDLING } from "./meddling.ts";
 import type { GroupPlan, Plan } from "./plan.ts";
+import { drawSteering } from "./steering.ts";
 import { THEMES, type Theme, WEEK_SECONDS } from "./themes.ts";
 import { TRAITS, type Workload } from "./workloads.ts";
 
@@ -182,6 +183,7 @@ export function generate(seed: number): Plan {
     groups,
     workloads: [...(theme?.workloads ?? []), ...chance.several(theme ? 0 : 1, theme ? 1 : 3, () => aWorkload(chance))],
     story,
+    ...drawSteering(seed, story),
     calmAfter: at + chance.between(20, 150) * SECOND,
     meddling: sometimes(0.35, { chance: 0.6, kinds: Object.keys(MEDDLING) as Plan["meddling"]["kinds"] }),
     faults: {

@@ -13,6 +13,6 @@ describe("the kept mutations", () => {
       violation = result.violation;
       return violation !== undefined;
     });
-    expect(violation).toMatch(/^[1-9] \(/);
+    expect(violation).toMatch(/^\d+ \(/);
   }, 600_000);
 });

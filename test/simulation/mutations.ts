@@ -38,6 +38,24 @@ export const MUTATIONS: Mutation[] = [
     to: "",
   },
   {
+    name: "a pause holds no pod",
+    file: "src/drain/stages/pause.ts",
+    from: "if (!pause || terms.interrupted)",
+    to: "if (true)",
+  },
+  {
+    name: "a deadline runs on under a pause",
+    file: "src/worker/wait-times.ts",
+    from: "Math.max(this.since + stoodStillMs + this.allowedMs,",
+    to: "Math.max(this.since + this.allowedMs,",
+  },
+  {
+    name: "a user's own steps hold nothing",
+    file: "src/drain/stages/own-steps.ts",
+    from: "WORK[job.work].hurried ?",
+    to: "true ?",
+  },
+  {
     name: "a dry run drains",
     file: "src/invocation.ts",
     from: "rt.settings.dryRun ?",

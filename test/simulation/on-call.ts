@@ -1,24 +1,14 @@
-import { createHooks } from "../../src/aws/hooks.ts";
-import { patiently } from "../../src/aws/retry.ts";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
-import { Scope } from "../../src/base/scope.ts";
 import { extend } from "../../src/cli/controls/extend.ts";
 import { pause, resume } from "../../src/cli/controls/pause.ts";
 import { release } from "../../src/cli/controls/release.ts";
 import { replace } from "../../src/cli/controls/replace.ts";
-import { plan } from "../../src/inspect/plan.ts";
-import { status } from "../../src/inspect/status.ts";
-import { createInspection } from "../../src/invocation.ts";
-import { createCluster } from "../../src/kubernetes/cluster.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
-import { aSession } from "../unit/cli/fakes.ts";
+import { sessionIn } from "./desk.ts";
 import type { Plan } from "./plan.ts";
 import { Simulation } from "./run.ts";
 import { aPlan } from "./scenarios.ts";
-import { DRAINER, PERSON } from "./world.ts";
-
-export const ALICE = "arn:aws:sts::111122223333:assumed-role/on-call/alice";
-const UNREACHABLE = { request: () => Promise.reject(new Error("connect ETIMEDOUT")) };
+import { DRAINER } from "./world.ts";
 
 /** A person who runs the real commands in a simulation. */
 export class OnCall {
@@ -33,21 +23,8 @@ export class OnCall {
   private constructor(run: Simulation) {
     this.run = run;
     const { world, lambda } = run;
-    const { clock, aws, cluster } = world;
-    const use = async (work) => {
-      const scope = new Scope(clock);
-      const api = patiently(aws.api("operator"), scope, () => 0.5);
-      const transport = world.outage ? UNREACHABLE : cluster.as(PERSON);
-      const given = { scope, settings: lambda.settings, askedBy: "operator", deployed: {} } as const;
-      const writes = { leases: createCluster(transport, scope).leases, complete: createHooks(api, clock).complete };
-      return work({ ...createInspection(api, transport, given), ...writes }).finally(() => scope.close());
-    };
-    const source = {
-      status: (group) => use((hands) => status(hands, group)),
-      plan: (target) => use((hands) => plan(hands, target)),
-    };
-    const desk = { use, who: async () => ALICE, terminate: async (id) => aws.terminate(id, { decrement: false }) };
-    this.session = aSession(source, { clock, desk });
+    const { clock, cluster } = world;
+    this.session = sessionIn(world, lambda);
 
     const { onLog } = lambda;
     lambda.onLog = (line) => {

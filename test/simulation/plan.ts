@@ -2,6 +2,7 @@ import type { GroupSpec, Quirks } from "../sandbox/aws/types.ts";
 import type { HAPPENINGS } from "./happenings.ts";
 import type { MEDDLING } from "./meddling.ts";
 import type { OBSTACLES } from "./obstacles.ts";
+import type { Command } from "./steering.ts";
 import type { Workload } from "./workloads.ts";
 
 export const CLUSTER = "sim";
@@ -43,6 +44,10 @@ export interface Plan {
   story: ({ at: number; what: keyof typeof HAPPENINGS } & Record<string, unknown>)[];
   /** Things that people and machines do to an instance while one of our hooks holds it. */
   meddling?: { chance: number; kinds: (keyof typeof MEDDLING)[]; afterMs?: number };
+  /** What the person on call types. */
+  commands?: Command[];
+  /** A user's own steps on the first nodes. One without `takesMs` is never done. */
+  ownSteps?: { step: "pre-drain" | "pre-terminate"; takesMs?: number }[];
   /** When another party answers its hook. Default: drawn from the first 100 s. */
   otherHookMs?: number;
   faults?: FaultRates;

@@ -9,6 +9,7 @@ import { noPodLeavesEarly } from "./invariants/none-too-early.ts";
 import { noPodLeavesLate } from "./invariants/none-too-late.ts";
 import { foreignMarksStay, leftOver, TIDY } from "./invariants/nothing-left-behind.ts";
 import { onlyWhatLeavesIsTouched } from "./invariants/only-what-leaves.ts";
+import { ordersAreObeyed } from "./invariants/orders-are-obeyed.ts";
 import { refreshStopsForCause } from "./invariants/refresh-stops-for-cause.ts";
 import { theFunctionHoldsUp } from "./invariants/sound-calls.ts";
 import { Timetable } from "./invariants/timetable.ts";
@@ -16,6 +17,7 @@ import { SPOT_NOTICE_MS, Truth } from "./invariants/truth.ts";
 import { Lambda } from "./lambda.ts";
 import { meddle } from "./meddling.ts";
 import type { Plan } from "./plan.ts";
+import { giveCommands, ownTheSteps } from "./steering.ts";
 import { keepTimeline } from "./timeline.ts";
 import { World } from "./world.ts";
 
@@ -51,10 +53,13 @@ export class Simulation {
       noPodLeavesEarly,
       refreshStopsForCause,
       theLastReplicaWaits,
+      ordersAreObeyed,
     ])
       watch(truth, timetable);
     lambda.start();
     meddle(world);
+    ownTheSteps(world);
+    giveCommands(truth);
     tellStory(world);
     return simulation;
   }
@@ -95,7 +100,7 @@ export class Simulation {
   }
 
   private isAtRest() {
-    const { aws, groups, outage } = this.world;
+    const { aws, groups, outage, commandsToCome } = this.world;
     const settled = (name: string) => {
       const group = aws.group(name);
       const members = membersOf(group);
@@ -103,7 +108,7 @@ export class Simulation {
       const sound = serving.every(({ healthy, machine }) => healthy && machine.state === "running");
       return sound && serving.length === group.desired && !members.some(inTransition) && !activeRefresh(group);
     };
-    return !outage && this.lambda.pending === 0 && [...groups.keys()].every(settled);
+    return !outage && commandsToCome === 0 && this.lambda.pending === 0 && [...groups.keys()].every(settled);
   }
 }
 

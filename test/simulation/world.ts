@@ -46,6 +46,8 @@ export class World {
   outage: "refused" | "silent" | "503" | "401" | undefined;
   /** Takes a line for the timeline, if one is kept. */
   note: ((who: string, what: string) => void) | undefined;
+  /** The plan's commands that have not ended. */
+  commandsToCome = 0;
   startedAt = this.clock.now();
   calmAt = Number.POSITIVE_INFINITY;
 

@@ -39,7 +39,7 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
   aws.onAction((action) => {
     const { instanceId: id, caller, result, origin } = action;
     if (caller !== DRAINER_KEY || result !== "CONTINUE" || origin === "WarmPool") return;
-    if (action !== drainOf(id) || isUp(truth, action)) return;
+    if (action !== drainOf(id) || isUp(truth, action) || truth.orders.released.has(id)) return;
     const state = aws.targetState(arn, id);
     // A node that has only just joined may be registered after the last look.
     const sentTo = inRotation(aws.account, arn).includes(id) && truth.since(truth.readyChangedAt.get(id)) > 10 * SECOND;
@@ -54,7 +54,7 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     const dropped = node.spec.taints?.some(({ key }) => key === "ToBeDeletedByClusterAutoscaler");
     const noneStays = othersThan(id).every((other) => truth.isGoing(other) || !isSchedulable(world.nodeOf(other)));
     if (dropped || (noneStays && aws.group(action.group).desired === 0)) return;
-    const exitMs = Math.min(lambda.settings.drainTimeout / 2, 5 * MINUTE) + 30 * SECOND;
+    const exitMs = Math.min((truth.timeoutOf(action) + truth.orders.extendedMs(action)) / 2, 5 * MINUTE) + 30 * SECOND;
     if (isUp(truth, action, exitMs) || truth.since(action.startedAt) >= lambda.settings.readyTimeout) return;
     truth.violated(INVARIANT, `${id} was excluded while it was the last healthy target`);
   });

@@ -115,7 +115,7 @@ export function followDelays(truth: Truth, timetable: Timetable, action: Lifecyc
     const earlierStates = lastStates;
     lastStates = new Set();
     const queued = turnsAreTaken();
-    const allHeld = [queued, mayAwaitReplacement(), inLoadBalancer(id)].some(Boolean);
+    const allHeld = [queued, mayAwaitReplacement(), inLoadBalancer(id), truth.hasStep(id, "pre-drain")].some(Boolean);
     const paused = truth.orders.pausedSince(action.group) !== undefined;
     if (paused || !isWorkable(id, truth.now - RECOVERY_MS)) return heldAt.clear();
     const counted = new Set<string>();

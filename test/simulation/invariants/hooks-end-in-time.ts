@@ -52,7 +52,9 @@ export function hooksEndInTime(truth: Truth) {
   const watchDeadline = (action: LifecycleAction) => {
     if (action.endedAt !== undefined) return;
     const late = truth.now - lastMoment(action);
-    if (late < allowance(action)) return void clock.after(allowance(action) - late, () => watchDeadline(action));
+    // `resume` brings a deadline forward.
+    const lookInMs = Math.min(allowance(action) - late, plan.commands ? 5 * SECOND : Number.POSITIVE_INFINITY);
+    if (lookInMs > 0) return void clock.after(lookInMs, () => watchDeadline(action));
     truth.violated(
       INVARIANT,
       `${action.hook} of ${action.instanceId} is still open ${late / SECOND} s after its deadline`,

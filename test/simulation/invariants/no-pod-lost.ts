@@ -19,7 +19,9 @@ export const isUp = (truth: Truth, action: LifecycleAction, aheadMs = 0) => {
   const limit = truth.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
   // An event's time is cut to seconds.
   const nearLimit = truth.now + aheadMs >= action.startedAt + limit - 2 * MINUTE - SECOND;
-  return nearLimit || truth.now + aheadMs >= truth.deadlineOf(action) - EARLY_MS;
+  // An invocation that starts in an outage cannot read the controls. docs/controls.md says so.
+  const deadline = truth.world.outage ? action.startedAt + truth.timeoutOf(action) : truth.deadlineOf(action);
+  return nearLimit || truth.now + aheadMs >= deadline - EARLY_MS;
 };
 
 export function noPodIsLost(truth: Truth) {

@@ -40,9 +40,11 @@ export function leftOver(truth: Truth): string | undefined {
     }
   }
   // A group's record is kept for as long as the group has something to remember.
+  // A dry run changes nothing, not even what a person has written.
+  const stays = (name: string) => name.startsWith("group-") || (name === "controls" && truth.lambda.settings.dryRun);
   const [lease] = cluster.store.all(
     KINDS.leases,
-    ({ metadata }) => metadata.namespace === "node-drainer" && !metadata.name.startsWith("group-"),
+    ({ metadata }) => metadata.namespace === "node-drainer" && !stays(metadata.name),
   );
   return lease && `the Lease ${lease.metadata.name}`;
 }

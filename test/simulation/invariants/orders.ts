@@ -6,24 +6,19 @@ export class Orders {
   extensions: { action: LifecycleAction; ms: number }[] = [];
   /** By instance. */
   released = new Set<string>();
-  /** When any of it last changed. */
-  changedAt: number | undefined;
 
   constructor(private readonly now: () => number) {}
 
   pause(group?: string) {
     this.pauses.push({ group, from: this.now() });
-    this.changedAt = this.now();
   }
 
   resume(group?: string) {
     for (const each of this.pauses) if (group === undefined || each.group === group) each.to ??= this.now();
-    this.changedAt = this.now();
   }
 
   extend(action: LifecycleAction, ms: number) {
     this.extensions.push({ action, ms });
-    this.changedAt = this.now();
   }
 
   /** Since when the group is paused, if it is. */

@@ -105,6 +105,9 @@ export class Truth {
     this.world.sabotaged.has(instanceId) ||
     !this.world.nodeOf(instanceId);
 
+  hasStep = (instanceId: string, step: string) =>
+    Object.keys(this.world.nodeOf(instanceId)?.metadata.annotations ?? {}).some((key) => key.startsWith(`${step}.`));
+
   private isDrain = (action: LifecycleAction) => action.transition === "terminate" && this.world.isOurs(action);
   openDrains = () => [...this.openActions].filter(this.isDrain);
   drainsOf = (instanceId: string) => this.world.aws.actionsOf(instanceId).filter(this.isDrain);
