@@ -43,8 +43,12 @@ function exposeApp(world: World, { kind, policy }: Plan["loadBalancer"]) {
   const metadata = { namespace: EXPOSED_APP, name: EXPOSED_APP };
   const spec = { externalTrafficPolicy: policy, selector: { app: EXPOSED_APP } };
   store.listen(KINDS.namespaces, ({ type, object }) => {
-    if (type === "ADDED" && object.metadata.name === EXPOSED_APP)
-      world.clock.after(0, () => registry.create(KINDS.services, { metadata, spec }));
+    if (type !== "ADDED" || object.metadata.name !== EXPOSED_APP) return;
+    world.clock.after(0, () => {
+      // A namespace that is being deleted has lost its Services.
+      if (store.get(KINDS.namespaces, EXPOSED_APP)?.status?.phase !== "Terminating")
+        registry.create(KINDS.services, { metadata, spec });
+    });
   });
   const servesOn = (node) => (pod) =>
     pod.metadata.namespace === EXPOSED_APP &&
