@@ -61,15 +61,16 @@ export function hooksEndInTime(truth: Truth) {
     );
   };
 
+  const stoppedAt = new Map<string, number>();
+  const { onAwsCall } = lambda;
+  lambda.onAwsCall = (action, input) => {
+    onAwsCall?.(action, input);
+    if (/(Cancel|Rollback)InstanceRefresh/.test(action)) stoppedAt.set(input.AutoScalingGroupName, truth.now);
+  };
+
   /** One more instance of a version whose canary has failed, which the group does not need. */
   const isSpare = ({ transition, group, instanceId, startedAt }: LifecycleAction) => {
-    const stopped = aws.calls.some(
-      ({ caller, action, input, time }) =>
-        caller === DRAINER_KEY &&
-        /(Cancel|Rollback)InstanceRefresh/.test(action) &&
-        input.AutoScalingGroupName === group &&
-        time >= startedAt,
-    );
+    const stopped = stoppedAt.get(group) >= startedAt;
     const atCapacity = aws.instancesOf(group, "InService").length >= aws.group(group).desired;
     return transition === "launch" && stopped && atCapacity && usableSince(truth, instanceId) === undefined;
   };
