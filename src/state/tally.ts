@@ -68,6 +68,8 @@ export function withForced(tally: Tally, pod: string): Tally {
   };
 }
 
+export const sawPods = ({ gone, left, forced }: Tally = {}): boolean => !!(gone || left || forced?.length);
+
 export const withDark = (tally: Tally, workload: string): Tally => ({
   ...tally,
   dark: unique([...(tally.dark ?? []), workload]),

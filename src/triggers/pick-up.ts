@@ -65,7 +65,9 @@ export function pickUp(
       workers++;
       const eventTime = action || !interruptAt ? undefined : interruptAt - SPOT_WARNING_MS;
       return [
-        await actor.work({ group, instanceId: instance.id, action, eventTime, cordonDone }).finally(() => workers--),
+        await actor
+          .work({ group, instanceId: instance.id, action, eventTime, cordonDone, revisit: !action })
+          .finally(() => workers--),
       ];
     } catch (error) {
       onError(`instance ${instance.id}`, error);

@@ -5,7 +5,7 @@ import type { Group } from "../model/group.ts";
 import type { Machine } from "../model/machine.ts";
 import { isInterruption } from "../model/work.ts";
 import { isOverdue, Lock } from "../state/lock.ts";
-import { updateTally, withBlockers } from "../state/tally.ts";
+import { sawPods, updateTally, withBlockers } from "../state/tally.ts";
 import type { Action } from "./action.ts";
 import { BlockerReport } from "./blocker-report.ts";
 import { reportCompletion, reportLostToSpot } from "./completion-report.ts";
@@ -28,6 +28,8 @@ export interface Assignment {
   machine?: Promise<Machine | undefined>;
   /** A Spot warning is not on the node, so whoever holds the lock cannot know of it, and is not waited for. */
   alone?: boolean;
+  /** Each sweep looks at a Spot node again until it is gone, though its drain may be over. */
+  revisit?: boolean;
   cordonDone?(): void;
 }
 
@@ -103,7 +105,7 @@ class Worker {
     const inCharge = (lock.acquired || this.taker.doingWithout) && !lock.lost;
     // A wait that someone else has ended is logged by whoever removes its Lease.
     const finished = ending.outcome === "ended" ? inCharge : !["busy", "handed-over"].includes(ending.outcome);
-    if (finished) await recordFinished(this.job, ending);
+    if (finished && !(this.assignment.revisit && !sawPods(lock.noted.tally))) await recordFinished(this.job, ending);
     // Whatever fails here, the sweep mends.
     if (ending.outcome === "handed-over") await Promise.allSettled([lock.handOver(), action?.beat()]);
     else if (inCharge) await Promise.allSettled([lock.remove(), this.task.tidy?.()]);

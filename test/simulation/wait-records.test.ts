@@ -106,6 +106,13 @@ describe("a finished wait logs one record", () => {
     ]);
   });
 
+  it("for a Spot drain, though each sweep looks at the empty node again", async () => {
+    const story = await start({ workloads: [free] }, { spot: true });
+    story.world.aws.interruptSpot(story.id);
+    await story.pass(10 * MINUTE);
+    expect(story.records().filter(({ work }) => work === "spot")).toMatchObject([{ pods: pods({ moved: 3 }) }]);
+  });
+
   it("when the instance's next wait takes over its Lease", async () => {
     const story = await start({ workloads: [stuck], settings: { DRAIN_TIMEOUT: 600 } }, { retainOnAbandon: true });
     story.world.aws.scaleIn(story.id);
