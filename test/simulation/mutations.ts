@@ -154,7 +154,7 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "a drain that only waits keeps its turn",
     file: "src/drain/stages/turn.ts",
-    from: "if (moving || !this.mayHold) return;",
+    from: "if (moving || !this.places.some(({ mayBeHeld }) => mayBeHeld)) return;",
     to: "return;",
   },
   {
@@ -190,8 +190,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "the deadline restarts with each invocation",
     file: "src/worker/wait-times.ts",
-    from: "this.since + (timeout",
-    to: "this.rt.endsAt - MINUTE + (timeout",
+    from: "Math.max(this.since + stoodStillMs",
+    to: "Math.max(this.rt.endsAt - MINUTE + stoodStillMs",
   },
   {
     name: "a dead holder keeps its Lease",
@@ -214,8 +214,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "anyone's cordon is lifted",
     file: "src/state/marks.ts",
-    from: "const uncordon = node.cordoned &&",
-    to: "const uncordon = node.cordoned ||",
+    from: "node.cordoned && (ours ||",
+    to: "node.cordoned || (ours ||",
   },
   {
     name: "a node is never put back into its load balancers",
