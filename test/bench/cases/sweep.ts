@@ -54,7 +54,7 @@ const statusReports = (sandbox, nodes: string[]) => {
   };
 };
 
-/** Starts a refresh in each group that gets no further, and has the function mark the nodes as it would on the event. */
+/** Starts a refresh in each group that gets no further, and has the sweep mark the nodes. */
 async function markAll(sandbox, groups: string[]) {
   const { aws, fn, kube } = sandbox;
   for (const name of groups) {
@@ -64,7 +64,8 @@ async function markAll(sandbox, groups: string[]) {
   }
   const { processorShare } = fn;
   fn.processorShare = undefined;
-  await sweepOnce(sandbox);
+  // No event is delivered, so each sweep finds those of five more groups.
+  for (let found = 0; found < groups.length; found += 5) await sweepOnce(sandbox);
   fn.processorShare = processorShare;
   const marked = ({ spec }) => spec.taints?.some(({ key }) => key === AVOID_TAINT);
   return (await kube.list("/api/v1/nodes")).filter(marked).length;
