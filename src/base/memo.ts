@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.ts";
+import { type Clock, sleep } from "./clock.ts";
 
 /** Lets the workers of one invocation share a read. A failure is not remembered. */
 export class Memo<T> {
@@ -17,4 +17,20 @@ export class Memo<T> {
     entry.value.catch(() => this.entries.get(key) === entry && this.entries.delete(key));
     return entry.value;
   }
+}
+
+/** Lets callers share a read, but only one that begins after they have asked. Reads begin at least `gapMs` apart. */
+export function sharedAfresh<T>(clock: Clock, gapMs: number, read: () => Promise<T>): () => Promise<T> {
+  let freeAt = Number.NEGATIVE_INFINITY;
+  let next: Promise<T> | undefined;
+  const begin = (): Promise<T> => {
+    next = undefined;
+    freeAt = clock.now() + gapMs;
+    return read();
+  };
+  return () => {
+    if (!next && clock.now() >= freeAt) return begin();
+    next ??= sleep(clock, freeAt - clock.now()).then(begin);
+    return next;
+  };
 }

@@ -20,7 +20,7 @@ export function createCluster(transport: Transport, scope: Scope, knownNodes: Kn
   return {
     nodes: createNodes(client, follower, scope.clock, knownNodes),
     pods: createPods(client, follower),
-    peers: createPeers(client, follower),
+    peers: createPeers(client, follower, scope.clock),
     workloads: createWorkloads(client, scope.clock),
     volumes: createVolumes(client, follower),
     leases: createLeases(client, follower),

@@ -1,4 +1,6 @@
 import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import { type Clock, SECOND } from "../base/clock.ts";
+import { sharedAfresh } from "../base/memo.ts";
 import type { Cluster, PeerQuery } from "../model/cluster.ts";
 import type { PodView } from "../model/pod.ts";
 import { type Client, type Collection, fieldValue, path, type Wire, type WireObject } from "./client.ts";
@@ -24,7 +26,7 @@ const toHost = ({ spec = {}, status }: Wire<V1Node>) => ({
   taints: (spec.taints ?? []).map(({ key }) => key),
 });
 
-export const createPeers = (client: Client, follower: Follower): Cluster["peers"] => ({
+export const createPeers = (client: Client, follower: Follower, clock: Clock): Cluster["peers"] => ({
   all: (query) => client.list(podsLike(query)),
   async firstPage(query) {
     const { items, more } = await client.snapshot({ ...podsLike(query), pageSize: PAGE_SIZE, firstPageOnly: true });
@@ -42,7 +44,8 @@ export const createPeers = (client: Client, follower: Follower): Cluster["peers"
     });
     return { nodes: [...items.values()], more };
   },
-  cordonedNodes: () =>
+  // A sweep's drains all ask. Of two that cordon and then look, one must see the other, so an earlier read will not do.
+  cordonedNodes: sharedAfresh(clock, SECOND / 10, () =>
     client.list({
       path: "/api/v1/nodes",
       query: { fieldSelector: "spec.unschedulable=true" },
@@ -53,4 +56,5 @@ export const createPeers = (client: Client, follower: Follower): Cluster["peers"
         marks: metadata?.annotations?.[MARKS_ANNOTATION],
       }),
     }),
+  ),
 });
