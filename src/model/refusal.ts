@@ -8,3 +8,7 @@ export const isRefusal = (error: unknown): boolean =>
   hasStatus(error, 400, 403, 404, 422) || /(admission|calling) webhook "/.test(messageOf(error));
 
 export const isClusterError = (error: unknown): boolean => error instanceof Error && error.name === "ClusterError";
+
+/** Whether the cluster was too slow to answer, or asked for fewer requests. */
+export const isOverloaded = (error: unknown): boolean =>
+  isClusterError(error) && (hasStatus(error, 429) || /no answer/.test(messageOf(error)));

@@ -1,4 +1,5 @@
 import { isThrottled, messageOf } from "../base/errors.ts";
+import { isOverloaded } from "../model/refusal.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
 import type { Actor } from "./actor.ts";
 import { readOurGroup } from "./on-hook.ts";
@@ -7,7 +8,7 @@ import { readOurGroup } from "./on-hook.ts";
 
 /** A failure would have Lambda run the event again, and add to the calls that are too many. */
 export function leaveToSweep(error: unknown): Answer {
-  if (!isThrottled(error)) throw error;
+  if (!isThrottled(error) && !isOverloaded(error)) throw error;
   return { outcome: "handed-over", reason: `the sweep carries on: ${messageOf(error)}` };
 }
 

@@ -45,4 +45,17 @@ describe("under the account's rate limits", () => {
     await run.advance(120 * SECOND);
     expect([world.nodeOf(id), failures]).toEqual([undefined, []]);
   });
+
+  it("the event of a machine's end does not fail on a cluster that is overloaded, and a sweep removes the Node", async () => {
+    const { run, world, failures } = await leaveAtOnce({ groups: 1, each: 1, firstSweepAt: 300 * SECOND });
+    const [{ id }] = world.aws.instancesOf("group-1");
+    await run.advance(60 * SECOND, () => !!world.aws.actionsOf(id)[0]?.endedAt);
+    const serve = world.cluster.serve.bind(world.cluster);
+    world.cluster.serve = (request, user) =>
+      Object.assign(serve(request, user), request.query?.labelSelector?.endsWith(id) && { delayMs: 60 * SECOND });
+    await run.advance(120 * SECOND);
+    expect([!!world.nodeOf(id), failures]).toEqual([true, []]);
+    await run.advance(240 * SECOND);
+    expect(world.nodeOf(id)).toBeUndefined();
+  });
 });
