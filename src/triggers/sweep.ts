@@ -62,7 +62,7 @@ export async function sweep(rt: Observer, actor: Actor): Promise<SweepAnswer> {
     const labelled = new Set(known.nodes.map(({ uid }) => uid));
     const others = (all ?? []).filter((node) => node.marks && !labelled.has(node.uid) && !marksOf(node).leaving);
     const [unhealthy] = await Promise.all([
-      tendAll(rt, actor, groups, known, all, attempt),
+      tendAll(rt, actor, groups, known, all, startedAt, attempt),
       actor.tidy(
         { ...known, nodes: [...known.nodes, ...others], groups, allNodes: all ?? [] },
         withPools && survey === first ? notOurs : undefined,
@@ -101,11 +101,12 @@ async function tendAll(
   groups: Group[],
   { leases }: Stored,
   nodes: NodeView[] | undefined,
+  startedAt: number,
   attempt: Attempt,
 ): Promise<Unhealthy[]> {
   if (!nodes) return [];
   const maintenance = await attempt("scheduled maintenance", () => rt.cloud.machines.scheduledMaintenance());
-  const surroundings = { nodes: byInstance(nodes), leases, maintenance, inTurn: inTurn(groups, rt.clock.now()) };
+  const surroundings = { nodes: byInstance(nodes), leases, maintenance, inTurn: inTurn(groups, startedAt) };
   const unhealthy = (await mapLimited(groups, 5, (group) => actor.tend(group, surroundings, attempt))).flat();
   rt.measure({ UnhealthyInstances: unhealthy.length });
   return unhealthy;

@@ -1,4 +1,4 @@
-import { HOUR } from "../../../src/base/clock.ts";
+import { HOUR, MINUTE } from "../../../src/base/clock.ts";
 import { AVOID_TAINT } from "../../../src/state/marks.ts";
 import { SWEEP } from "../../sandbox/sandbox.ts";
 import { median, megabytes, seconds } from "../report.ts";
@@ -8,22 +8,25 @@ const WARM_SWEEPS = 7;
 /** In so many sweeps, each group has its hooks read once. */
 const WHOLE_ROUND = 15;
 
+let nextSweepAt = 0;
+
 async function sweepOnce(sandbox) {
   await takeRequests(sandbox);
   const callsBefore = sandbox.aws.calls.length;
+  // Each begins a minute after the last, however long that took, and so finds the next groups in turn.
+  sandbox.fn.clockAheadMs = nextSweepAt - Date.now();
+  nextSweepAt += MINUTE;
   const result = await sandbox.fn.start(SWEEP).done;
   if (result.answer?.outcome !== "swept" || result.answer.errors.length + result.answer.instances.length > 0) {
     throw new Error(`The sweep was not idle: ${JSON.stringify(result).slice(0, 1000)}`);
   }
-  // The next one comes a minute later, and finds other groups in turn.
-  sandbox.fn.clockAheadMs += 60_000;
   return { ...result, requests: (await takeRequests(sandbox)).length, calls: sandbox.aws.calls.length - callsBefore };
 }
 
 /** One sweep in a new process, and some more in the same. `between` runs before each of those. */
 async function sweeps(sandbox, name: string, { count = WARM_SWEEPS, between = async () => {} } = {}) {
   sandbox.fn.configure({});
-  sandbox.fn.clockAheadMs = 0;
+  nextSweepAt = Math.ceil(Date.now() / MINUTE) * MINUTE;
   const first = await sweepOnce(sandbox);
   const warm = [];
   while (warm.length < count) warm.push(await between().then(() => sweepOnce(sandbox)));
