@@ -145,6 +145,13 @@ describe("the wait of a last replica", () => {
     expect(warnings()).toMatch(/no other node stays or is coming/);
   });
 
+  it("goes on while a finalizer keeps the other pod's name from its successor", async () => {
+    const workloads = [{ kind: "StatefulSet", replicas: 2, traits: ["finalizer"] }];
+    const story = [0, 1].map(() => ({ at: 0, what: "replace", instance: 0 }));
+    const { drains } = await play({ workloads, story, groups: [{ size: 2 }], settings: { READY_TIMEOUT: 120 } });
+    expect(Math.max(...drains().map(lasted))).toBeGreaterThan(100 * SECOND);
+  });
+
   it("is short where the controller starts no other pod", async () => {
     const story = await withNoRoom({ workloads: [{ kind: "Custom", replicas: 2 }] });
     story.world.aws.scaleIn(story.instances[0]);

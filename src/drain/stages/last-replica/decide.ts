@@ -63,7 +63,9 @@ export class Decider {
     const family = familyOf(pod);
     const now = this.job.clock.now();
     if (!(await this.isReplicated(pod, elsewhere))) return "it has a single replica";
-    const busy = standing.peers.length > 0 || pods.some((other) => other.graceEndsAt && familyOf(other) === family);
+    // A StatefulSet makes a successor only once the old pod's record is gone, which a finalizer can delay.
+    const isGoing = (other: PodView): boolean => !!other.graceEndsAt && familyOf(other) === family;
+    const busy = standing.peers.length > 0 || pods.some(isGoing) || elsewhere.pods.some(isGoing);
     if (busy) this.quietSince.delete(family);
     else if (now >= getOrAdd(this.quietSince, family, () => now) + NOTHING_COMES_MS)
       return "its controller has started no other pod";
