@@ -78,6 +78,11 @@ describe("format 1", () => {
     expect(controlsIn([{ name: "controls", record: JSON.stringify(controls) }])).toEqual(controls);
   });
 
+  it("is read whole with the last replicas and the volumes of a drain", () => {
+    const work = { ...WORK_V1, keptSince: { "Deployment shop/web": AT }, volumes: ["pv-1"] };
+    expect(workRecordOf({ record: JSON.stringify(work) })).toEqual(work);
+  });
+
   it("is read whole with the report of an unprotected group", () => {
     const group = { ...GROUP_V1, unprotectedSince: AT };
     expect(groupRecordOf({ record: JSON.stringify(group) })).toEqual(group);
