@@ -105,10 +105,15 @@ export class Lock {
     await this.renew(undefined);
   }
 
-  async remove(): Promise<void> {
+  /** Whoever has ended the wait removes its Lease even from a new holder, since a launch may be waiting on it. */
+  async remove(how?: "whoever holds it"): Promise<void> {
     this.renewals.close();
     await this.writing;
-    if (this.lease && !this.lost) await this.leases.remove(this.lease);
+    if (!this.lease || (!this.lost && (await this.leases.remove(this.lease))) || !how) return;
+    const taken = await this.leases.named(this.name);
+    const record = taken && workRecordOf(taken);
+    const sameWait = record?.work === this.record.work && record?.since === this.record.since;
+    if (taken && sameWait) await this.leases.remove(taken);
   }
 
   private put(seen: LeaseView | undefined, holder: string | undefined): Promise<LeaseView | undefined> {

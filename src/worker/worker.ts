@@ -108,7 +108,10 @@ class Worker {
     if (finished && !(this.assignment.revisit && !sawPods(lock.noted.tally))) await recordFinished(this.job, ending);
     // Whatever fails here, the sweep mends.
     if (ending.outcome === "handed-over") await Promise.allSettled([lock.handOver(), action?.beat()]);
-    else if (inCharge) await Promise.allSettled([lock.remove(), this.task.tidy?.()]);
+    else {
+      const removal = lock.remove(ending.outcome === "completed" ? "whoever holds it" : undefined);
+      await Promise.allSettled([removal, inCharge && this.task.tidy?.()]);
+    }
     return { ...ending, instanceId, group: group.name, node: tracker.latest?.name };
   }
 
