@@ -1,4 +1,5 @@
 import { describe, expect } from "vitest";
+import { AVOID_TAINT } from "../../src/state/marks.ts";
 import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
@@ -54,7 +55,10 @@ describe.concurrent("a node is drained", () => {
     const spot = await world.nodeRunning(deployment("web"));
     const lift = await freezeNodes(world, spot, "metadata.labels");
     expect(await world.answerTo(world.aws.interruptSpot(spot.id))).toMatchObject({ outcome: "drained" });
-    expect([spot.kubelet.running(), await world.marks(spot)]).toEqual([[], ["cordon", "node-drainer/marks"]]);
+    expect([spot.kubelet.running(), await world.marks(spot)]).toEqual([
+      [],
+      ["cordon", "node-drainer/marks", AVOID_TAINT],
+    ]);
     expect(world.log(spot, /warn/)).toMatch(/Draining without our label.*labels is frozen/);
     world.aws.scaleIn(spot.id);
     await expectRemoved(world, spot);

@@ -40,7 +40,10 @@ it("warns of a new account's Lambda concurrency, and names the permission when i
   account.aws.account.concurrency = 10;
   await expectOne(account, /^warning concurrency: .*only 10 .*request-service-quota-increase/);
   account.aws.inject({ match: "lambda:GetAccountSettings", error: DENIED });
-  await expectOne(account, /^warning concurrency: .*could not be read/);
+  expect((await problems(account)).map(({ text }) => text)).toEqual([
+    expect.stringMatching(/^warning concurrency: .*could not be read/),
+    expect.stringMatching(/^warning function: .*older.*RollbackInstanceRefresh and lambda:GetAccountSettings/),
+  ]);
 });
 
 it("tries the webhook's secret, and warns of an address that is left in the environment", async () => {
