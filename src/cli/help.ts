@@ -74,7 +74,7 @@ export const HELP = {
   ],
   release: [
     section("Examples", "node-drainer release ip-10-0-1-23", "node-drainer release i-0123456789abcdef0 --yes"),
-    exitCodes("the wait is over", "declined, or no hook of ours holds the instance"),
+    exitCodes("the wait is over", "declined, or no node-drainer hook holds the instance"),
   ],
   replace: [
     section("Examples", "node-drainer replace 10.0.1.23", "node-drainer replace i-0123456789abcdef0 --yes"),

@@ -75,6 +75,7 @@ function controlsOn({ group, instance, wait, controls }: Facts): InstanceStatus[
   // A replacement is asked for before its wait begins.
   return controls.orders
     .filter((order) => (order.kind === "replace" ? order.instanceId === instance.id : orders.includes(order)))
+    .filter(({ kind }) => wait || kind !== "extend")
     .map(({ kind, by, at, seconds = null }) => ({ kind, by, at, seconds }));
 }
 

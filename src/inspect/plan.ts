@@ -108,6 +108,6 @@ async function whyNoDrain(inspection: Inspection, gaps: Gaps, { group, node }: S
   if (!group) return node ? "it is in no Auto Scaling group" : null;
   if (!carriesClusterTag(group.tags, clusterName)) return `group ${group.name} lacks the cluster's tag`;
   const hooks = await gaps.read(`The hooks of ${group.name}`, ourHooks(inspection, group.name));
-  if (hooks?.every(({ on }) => on !== "terminate")) return `group ${group.name} has no terminate hook of ours`;
+  if (hooks?.every(({ on }) => on !== "terminate")) return `group ${group.name} has no node-drainer terminate hook`;
   return dryRun ? "DRY_RUN is on" : null;
 }

@@ -41,7 +41,7 @@ export async function chooseToRetire(
   if (!candidate) return undefined;
   const drains = async (): Promise<boolean> => (await ourHooks(rt, group.name)).some(({ on }) => on === "terminate");
   const obstacle =
-    whyNotNow(group, liveness) ?? ((await drains()) ? undefined : "the group has no terminate hook of ours");
+    whyNotNow(group, liveness) ?? ((await drains()) ? undefined : "the group has no node-drainer terminate hook");
   if (obstacle) logAbout(rt, candidate).info(`Not replaced yet: ${obstacle}`);
   return obstacle ? undefined : candidate;
 }

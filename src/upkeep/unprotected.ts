@@ -87,7 +87,8 @@ export async function protectGroups(rt: Runtime, survey: GroupSurvey, attempt: A
       });
     }
     const still = unprotected && !added.includes(name);
-    if (still && hooks) rt.log.warn(`Unprotected: the group has no terminate hook of ours${obstacle}`, { group: name });
+    if (still && hooks)
+      rt.log.warn(`Unprotected: the group has no node-drainer terminate hook${obstacle}`, { group: name });
     if (still === reported) return still;
     // Of sweeps that overlap, only one changes the record.
     const changed = await attempt(`group ${name}`, () =>
@@ -113,7 +114,7 @@ export async function logUnprotected(rt: Observer, survey: GroupSurvey, attempt:
   const found = (await look(rt, survey, attempt)).filter(({ unprotected }) => unprotected);
   for (const { group } of found.filter(({ hooks }) => hooks)) {
     const would = policyOf(rt.settings, group).settings.autoProtect ? "add hooks to" : "report";
-    rt.log.warn(`Dry run: would ${would} the group, which has no terminate hook of ours`, { group: group.name });
+    rt.log.warn(`Dry run: would ${would} the group, which has no node-drainer terminate hook`, { group: group.name });
   }
   rt.measure({ UnprotectedGroups: found.length });
 }

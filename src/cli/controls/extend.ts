@@ -16,7 +16,8 @@ export async function extend(steerer: Steerer, typed: string, byMs: number): Pro
   });
   if (isInterruption(wait?.work ?? undefined) || (target.node && interruptionOf(target.node, steerer.clock.now())))
     return answer("refused", `${title} has had a Spot warning, and EC2 does not wait.`);
-  if (!wait) return answer("refused", `${title} has no deadline: it is ${instance.state}, with no hook of ours open.`);
+  if (!wait)
+    return answer("refused", `${title} has no deadline: it is ${instance.state}, with no node-drainer hook open.`);
   const limit = `the limit of its lifecycle hook${wait.limit ? `, ${toTheSecond(wait.limit)}` : ""}`;
   if (!wait.paused && wait.deadline && wait.limit && wait.deadline >= wait.limit)
     return answer("refused", `The deadline of ${title} is already at ${limit}.`);

@@ -112,7 +112,7 @@ export async function release(steerer: Steerer, typed: string, yes: boolean): Pr
   const who = { instanceId: instance.id, group: group.name };
   const retained = isRetained(instance);
   if (!retained && (!wait || isInterruption(wait.work ?? undefined))) {
-    const reason = `${title} has nothing to release: it is ${instance.state}, with no hook of ours open.`;
+    const reason = `${title} has nothing to release: it is ${instance.state}, with no node-drainer hook open.`;
     return { ...who, outcome: "refused", reason };
   }
   const pods = await showStakes(steerer, shown);

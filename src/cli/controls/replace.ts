@@ -32,7 +32,7 @@ function obstacleTo({ instance, group, leases = [] }: Target): string | undefine
 
 function doubtAbout({ hooks, group, instance }: Target, { verdict }: PlanAnswer, dryRun: boolean): string | undefined {
   if (!hooks.some(({ on }) => on === "terminate"))
-    return `group ${group.name} has no terminate hook of ours, so it would not be drained`;
+    return `group ${group.name} has no node-drainer terminate hook, so it would not be drained`;
   if (dryRun) return "DRY_RUN is on, so it would not be drained";
   if (instance.protectedFromScaleIn) return "it is protected from scale-in";
   if (verdict === "never") return "its drain could never finish";

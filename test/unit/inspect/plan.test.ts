@@ -106,7 +106,7 @@ it("names a launching replacement, a turn, and a grace period past the deadline"
 it("says when the function would not drain the node at all", async () => {
   const { aws, machine, ask } = await soundAccount({ hooks: [] });
   aws.makeGhost(machine.id);
-  expect((await ask(GROUP)).nodes[0].notes.join()).toMatch(/no terminate hook of ours.*shutting-down/);
+  expect((await ask(GROUP)).nodes[0].notes.join()).toMatch(/no node-drainer terminate hook.*shutting-down/);
 });
 
 it("is unknown, never clear, while the cluster cannot be asked", async () => {

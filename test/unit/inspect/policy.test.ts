@@ -107,7 +107,7 @@ describe("plan", () => {
   });
 
   it.each([
-    [{ hooks: [] }, {}, "group workers has no terminate hook of ours"],
+    [{ hooks: [] }, {}, "group workers has no node-drainer terminate hook"],
     [{}, { DRY_RUN: "true" }, "DRY_RUN is on"],
   ])("does not speak of a drain where there would be none: %j %j", async (group, settings, why) => {
     const account = await soundAccount(group);
