@@ -53,7 +53,9 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     if (othersThan(id).some((other) => (isHealthy(other) || hasJustChanged(other)) && !labelledByUs(other))) return;
     const dropped = node.spec.taints?.some(({ key }) => key === "ToBeDeletedByClusterAutoscaler");
     const noneStays = othersThan(id).every((other) => truth.isGoing(other) || !isSchedulable(world.nodeOf(other)));
-    if (dropped || (noneStays && aws.group(action.group).desired === 0)) return;
+    // An instance that gets a new root volume is itself the capacity that the group desires.
+    const itself = Number(action.destination === "AutoScalingGroup");
+    if (dropped || (noneStays && aws.group(action.group).desired <= itself)) return;
     const exitMs = Math.min((truth.timeoutOf(action) + truth.orders.extendedMs(action)) / 2, 5 * MINUTE) + 30 * SECOND;
     if (isUp(truth, action, exitMs) || truth.since(action.startedAt) >= lambda.settings.readyTimeout) return;
     truth.violated(INVARIANT, `${id} was excluded while it was the last healthy target`);
