@@ -152,6 +152,13 @@ describe("the wait of a last replica", () => {
     expect(Math.max(...drains().map(lasted))).toBeGreaterThan(100 * SECOND);
   });
 
+  it("begins where the other pod has ended already, but is still being deleted", async () => {
+    const workloads = [{ kind: "StatefulSet", replicas: 2, traits: ["finalizer"] }];
+    const story = [0, 3 * MINUTE].map((at) => ({ at, what: "replace", instance: 0 }));
+    const { drains } = await play({ workloads, story, groups: [{ size: 2 }], settings: { READY_TIMEOUT: 120 } });
+    expect(lasted(drains()[1])).toBeGreaterThan(100 * SECOND);
+  });
+
   it("is short where the controller starts no other pod", async () => {
     const story = await withNoRoom({ workloads: [{ kind: "Custom", replicas: 2 }] });
     story.world.aws.scaleIn(story.instances[0]);

@@ -13,6 +13,12 @@ import { Keepers } from "./keeper.ts";
 /** A controller that has made no pod by then is not going to. */
 const NOTHING_COMES_MS = 15 * SECOND;
 
+/** A StatefulSet makes a successor only once the old pod's record is gone, which a finalizer can delay. */
+const isGoingOf =
+  (family: string) =>
+  (pod: PodView): boolean =>
+    !!pod.graceEndsAt && familyOf(pod) === family;
+
 export interface Decision {
   stays: boolean;
   /** Why it goes, where no other pod of its workload is Ready. */
@@ -35,7 +41,7 @@ export class Decider {
   async decide(pod: PodView, elsewhere: Elsewhere, pass: Pass): Promise<Decision> {
     const standing = standingElsewhere(pod, elsewhere);
     const { serving, covered, peers } = standing;
-    if (peers.length > 0) this.replicated.add(familyOf(pod));
+    if (peers.length > 0 || elsewhere.pods.some(isGoingOf(familyOf(pod)))) this.replicated.add(familyOf(pod));
     // A Spot machine's pod is not left to serve alone, unless this machine goes as soon.
     const trusted = serving.filter(
       ({ node = "" }) => pass.terms.interrupted || !elsewhere.leaving.get(node)?.interruptAt,
@@ -63,9 +69,7 @@ export class Decider {
     const family = familyOf(pod);
     const now = this.job.clock.now();
     if (!(await this.isReplicated(pod, elsewhere))) return "it has a single replica";
-    // A StatefulSet makes a successor only once the old pod's record is gone, which a finalizer can delay.
-    const isGoing = (other: PodView): boolean => !!other.graceEndsAt && familyOf(other) === family;
-    const busy = standing.peers.length > 0 || pods.some(isGoing) || elsewhere.pods.some(isGoing);
+    const busy = standing.peers.length > 0 || [...pods, ...elsewhere.pods].some(isGoingOf(family));
     if (busy) this.quietSince.delete(family);
     else if (now >= getOrAdd(this.quietSince, family, () => now) + NOTHING_COMES_MS)
       return "its controller has started no other pod";
