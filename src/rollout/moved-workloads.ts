@@ -87,7 +87,12 @@ export class MovedWorkloads {
       const left = here.get(title)?.pods.length ?? 0;
       // The first release did not count them.
       if (left < (move.left ?? Number.POSITIVE_INFINITY))
-        this.update(move, { left, since: iso(clock.now()), awaited: undefined });
+        this.update(move, {
+          left,
+          since: iso(clock.now()),
+          awaited: undefined,
+          unmoved: undefined,
+        });
       const lookAt = Math.max(this.dueAt(move), this.stallLookAt.get(title) ?? 0);
       if (toEvict.length === 0 || lock.noted.stopped) continue;
       if (clock.now() >= lookAt) {
@@ -111,7 +116,8 @@ export class MovedWorkloads {
       const subject = titleOf(move);
       const pods = here?.get(subject)?.pods ?? [];
       const isKept = pods.some(({ uid }) => kept.has(uid));
-      if (isKept && !move.kept) this.update(move, { kept: true, since: move.since ?? iso(clock.now()) });
+      if (isKept && !move.kept)
+        this.update(move, { kept: true, ...(!move.since && { since: iso(clock.now()), unmoved: true }) });
       if (isKept || !move.kept || pods.length === 0) continue;
       let look = this.lastPods.get(subject);
       if (!look || clock.now() >= look.until) {
@@ -172,6 +178,12 @@ export class MovedWorkloads {
     const { clock, times } = this.job;
     const shortfall = shortfallOf(move, replicas, times.began);
     if (!shortfall) return;
+    // What is missing was moved by another drain, and its time counts from then.
+    if (move.unmoved) {
+      const missingSince = Math.min(clock.now(), ...shortfall.stuck.map((pod) => pod.createdAt));
+      this.update(move, { since: iso(Math.max(missingSince, Date.parse(move.since ?? ""))), unmoved: undefined });
+      if (clock.now() < this.dueAt(move)) return void this.stallLookAt.delete(titleOf(move));
+    }
     // A StatefulSet's successor is created only once the pod has stopped, and its time counts from then.
     if (move.kind === "StatefulSet") {
       const stopping = replicas.pods.some((pod) => pod.leaving && pod.node === node.name);

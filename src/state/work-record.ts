@@ -15,6 +15,8 @@ const move = z.looseObject({
   /** The fewest of its pods that have been left on the node, and since when. A stall counts from there. */
   left: z.optional(z.number()),
   since: z.optional(storedTime),
+  /** `since` is when its pods were first kept back, as none has left the node yet. */
+  unmoved: optionalFlag,
   /** `since` has been moved to when a StatefulSet's successor was created. */
   awaited: optionalFlag,
   /** Some stage has kept its Ready pods back. */

@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest";
 import { MINUTE, SECOND } from "../../src/base/clock.ts";
 import { aRollOut, GROUP } from "./roll-outs.ts";
 import { stuck } from "./scenarios.ts";
+import { startStory } from "./story.ts";
 
 const budgeted = { kind: "Deployment", replicas: 9, budgets: [{ maxUnavailable: 1 }] } as const;
 const notWaiting = { refreshWaitsForTerminateHook: false };
@@ -33,6 +34,24 @@ describe("a refresh goes on past a failure that is not its own:", () => {
     if (when === "during it") aws.scaleIn(first);
     await until(() => aws.actionsOf(first)[0].result === "ABANDON");
     expect([refresh().Status, await ending()]).toEqual(["InProgress", "Successful"]);
+  });
+
+  it("a replica that another drain has only just moved, while this one has long waited to move its own", async () => {
+    const { world, finish } = await startStory({
+      settings: { DRAIN_TIMEOUT: 3600, READY_TIMEOUT: 900, WARM_UP_TIMEOUT: 300 },
+      groups: [{ size: 3 }],
+      workloads: [{ kind: "Deployment", replicas: 2, traits: ["doNotDisrupt"] }],
+      story: [
+        { at: 10 * SECOND, what: "scale out" },
+        { at: 40 * SECOND, what: "refresh" },
+        { at: 102 * SECOND, what: "replace" },
+      ],
+      faults: { eventLost: 1 },
+      loadBalancerSeconds: 5,
+      firstSweepAt: 37 * SECOND,
+    });
+    await finish();
+    expect(world.aws.refreshOf(GROUP).Status).toBe("Successful");
   });
 
   it("a replica that fails on another node while a drain moves its siblings", async () => {
