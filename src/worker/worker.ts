@@ -144,6 +144,9 @@ class Worker {
           (await this.task.timeUp(describeBlockers(next.blockers), hasFailed(next)));
       if (next.kind === "complete") {
         try {
+          // Reads that get no answer can outlast the wait, and the next wait has the same address.
+          if (isLast) await this.assignment.action?.endIfSuperseded("afresh");
+          if (this.assignment.action?.ended) continue;
           return await this.complete(next);
         } catch (error) {
           next = failure(error);

@@ -4,6 +4,7 @@ import { LAUNCH_HOOK, TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { microTime } from "../sandbox/client.ts";
 import { isReady } from "../sandbox/memory/eviction.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
+import { HAPPENINGS } from "./happenings.ts";
 import { MEDDLING } from "./meddling.ts";
 import type { Plan } from "./plan.ts";
 import { stuck } from "./scenarios.ts";
@@ -36,6 +37,29 @@ describe("a drain", () => {
     expect(second.result).toBe("ABANDON");
     expect(lasted(second)).toBeGreaterThan(299 * SECOND);
   });
+
+  it.each([303, 305, 308, 310, 313])(
+    "does not abandon the next wait, which began in its last look (at %i s)",
+    async (seconds) => {
+      const { world, instances, drains, until, now } = await startStory({
+        groups: [{ size: 2, hooks: [TERMINATE_HOOK], warmPool: { state: "Running", reuse: true } }],
+        workloads: [stuck],
+        story: [
+          { at: 0, what: "scale in" },
+          { at: 300 * SECOND, what: "cluster is away", how: "silent", forMs: MINUTE },
+        ],
+        faults: { eventLost: 1 },
+        calmAfter: HOUR,
+      });
+      await until(() => drains()[0] && now() > drains()[0].startedAt + seconds * SECOND);
+      expect(drains()[0].result).toBeUndefined();
+      MEDDLING["person continues the hook"](world, drains()[0]);
+      await until(() => world.aws.stateOf(instances[0]) === "Warmed:Running");
+      HAPPENINGS["empty the pool"](world, { group: 0 });
+      await until(() => drains()[1]?.result);
+      expect(lasted(drains()[1])).toBeGreaterThan(MINUTE);
+    },
+  );
 
   it("notices a cordon that was lifted unseen, when a pod lands", async () => {
     const { world, instances, drains, runsOn, pass, silenceWatches, finish } = await startStory({
