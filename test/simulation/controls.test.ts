@@ -251,6 +251,14 @@ describe("release", () => {
     if (trouble === crash) expect(person.said(/^Finished after/)[0].reason).toMatch(/^released by .*alice/);
   });
 
+  it("ends a wait that Auto Scaling shows before it knows the action", async () => {
+    const lagging = { faults: { eventLost: 1 }, calmAfter: MINUTE, quirks: { actionLagMs: 1500 } };
+    const person = await OnCall.start({ workloads: [stuck], firstSweepAt: 50 * SECOND, ...lagging });
+    await person.wait(SECOND / 10);
+    expect(await person.release(person.first)).toMatchObject({ outcome: "released" });
+    expect(person.actions).toMatchObject([{ result: "CONTINUE" }]);
+  });
+
   it.each([0, 1])("lets a retained instance go without a second drain (events lost: %i)", async (eventLost) => {
     const groups = [{ size: 2, retainOnAbandon: true }];
     const person = await blocked({ groups, faults: { eventLost }, calmAfter: 10 * MINUTE });

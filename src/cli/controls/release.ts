@@ -14,6 +14,7 @@ import { findTarget, placeOrder, type Target } from "./target.ts";
 /** The function is left this long to end the wait itself, so that its log and its Events say who asked. */
 const FUNCTION_FIRST_MS = 3 * SECOND;
 /** A group's own load balancers come before the hook, and may take an hour. */
+const ACTION_LAG_MS = 3 * SECOND;
 const HOOK_OPENS_MS = MINUTE;
 
 /** Says what is at stake. Returns the pods that are cut off, or `null` if they are not known. */
@@ -45,11 +46,21 @@ async function showStakes(steerer: Steerer, target: Target): Promise<string[] | 
   }
 }
 
-async function completeHooks({ cloud, complete }: Hands, { group, instance, hooks, wait }: Target): Promise<void> {
+/** False if Auto Scaling shows the wait, but does not know its action yet. */
+async function completeHooks({ cloud, complete }: Hands, { group, instance, hooks, wait }: Target): Promise<boolean> {
   const [now] = await cloud.groups.members([instance.id]);
   // An instance id addresses whichever wait is open, and a later one is not meant.
   const meant = hooks.filter(({ on }) => now && workFor(now, on) && (!wait?.work || workFor(now, on) === wait.work));
-  for (const { name } of meant) await complete({ group: group.name, hook: name, instanceId: instance.id }, "CONTINUE");
+  let ended = meant.length === 0;
+  for (const { name } of meant)
+    ended = (await complete({ group: group.name, hook: name, instanceId: instance.id }, "CONTINUE")) || ended;
+  return ended;
+}
+
+async function endHooks({ desk, clock }: Steerer, target: Target): Promise<void> {
+  const giveUpAt = clock.now() + ACTION_LAG_MS;
+  while (!(await desk.use((hands) => completeHooks(hands, target))) && clock.now() < giveUpAt)
+    await sleep(clock, LOOK_EVERY_MS);
 }
 
 async function lookUntil({ desk, clock }: Steerer, ms: number, look: (hands: Hands) => Promise<boolean>) {
@@ -94,14 +105,14 @@ async function endRetention(steerer: Steerer, target: Target, stored: boolean): 
       ))
     )
   )
-    await desk.use((hands) => completeHooks(hands, target));
+    await endHooks(steerer, target);
   return true;
 }
 
 async function endWait(steerer: Steerer, target: Target, stored: boolean): Promise<true> {
   const isOver = async (hands: Hands): Promise<boolean> => !(await hands.leases.named(target.instance.id));
   if (!(stored && target.wait?.attended && (await lookUntil(steerer, FUNCTION_FIRST_MS, isOver))))
-    await steerer.desk.use((hands) => completeHooks(hands, target));
+    await endHooks(steerer, target);
   return true;
 }
 
