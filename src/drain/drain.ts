@@ -1,9 +1,11 @@
+import { SECOND } from "../base/clock.ts";
 import { type Blocker, describeBlocker, traitsOf } from "../model/blocker.ts";
 import type { NodeView } from "../model/node.ts";
 import { nameOf, type PodView } from "../model/pod.ts";
 import { isInterruption, WORK } from "../model/work.ts";
 import { kubeletDeadAt } from "../policy/kubelet.ts";
 import type { Hold, Plan } from "../policy/planner.ts";
+import type { Slot } from "../policy/timetable.ts";
 import { marksOf } from "../state/marks.ts";
 import { updateTally, withPods } from "../state/tally.ts";
 import type { Job, Wait } from "../worker/job.ts";
@@ -13,6 +15,10 @@ import { GuardedStage } from "./guarded-stage.ts";
 import { type Kept, keepAll, type Pass } from "./stage.ts";
 import { STAGES } from "./stages.ts";
 import { termsFor } from "./terms.ts";
+
+const NEVER = Number.POSITIVE_INFINITY;
+const NOT_YET: Slot = { startAt: NEVER, forceAt: NEVER, replaceAt: NEVER };
+
 /** Empties one node: the cordon, the stages' waits before evicting, the evictions, and their waits after. */
 export class Drain {
   private evictor: Evictor | undefined;
@@ -43,6 +49,7 @@ export class Drain {
     if (this.cordon.mayBeLifted(pods))
       node = await this.cordon.ensure((await tracker.findAsOf(startedAt)) ?? node, how);
 
+    const { deadline } = this.job.times;
     const terms = termsFor(this.job, node);
     const wakeTimes = [kubeletDeadAt(node), terms.deadline];
     const wakeAt = (time: number): void => void wakeTimes.push(time);
@@ -53,8 +60,10 @@ export class Drain {
     };
     const hold = await this.beforeBegin(pass);
     const kept = hold ? new Map() : await this.begin(pass);
+    // A pause or an extension can come during a slow read. The next pass has the latest starts that follow from it.
+    const slotOf = (pod: PodView): Slot => (this.job.times.deadline > deadline + SECOND ? NOT_YET : pass.slotOf(pod));
     const evict = async (): Promise<Blocker[]> => {
-      const rules = { ...terms, slotOf: pass.slotOf, holdOn: ({ uid }: PodView) => hold ?? kept.get(uid) };
+      const rules = { ...terms, slotOf, holdOn: ({ uid }: PodView) => hold ?? kept.get(uid) };
       this.lastPlan = await evictor.advance(rules, (pods) => this.beforeEvicting(pass, pods));
       wakeAt(this.lastPlan.wakeAt);
       this.countPods(this.lastPlan.holding, terms.kubeletDead || orphaned);
