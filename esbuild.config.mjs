@@ -31,7 +31,8 @@ async function buildWithNotices(options) {
 }
 
 export const buildLambda = (outfile = "dist/lambda/index.mjs") =>
-  buildWithNotices({ entryPoints: ["handlers/index.ts"], outfile, banner: { js: requireShim } });
+  // Keeping names costs a call each time that a closure is made, which is a tenth of a drain's processor time.
+  buildWithNotices({ entryPoints: ["handlers/index.ts"], outfile, keepNames: false, banner: { js: requireShim } });
 
 export const buildCli = (outfile = "dist/cli/index.mjs") =>
   buildWithNotices({
