@@ -31,7 +31,7 @@ async function buildWithNotices(options) {
 }
 
 export const buildLambda = (outfile = "dist/lambda/index.mjs") =>
-  // Keeping names costs a call each time that a closure is made, which is a tenth of a drain's processor time.
+  // Keeping names costs a call each time that a closure is made, and the function logs no stacks.
   buildWithNotices({ entryPoints: ["handlers/index.ts"], outfile, keepNames: false, banner: { js: requireShim } });
 
 export const buildCli = (outfile = "dist/cli/index.mjs") =>
