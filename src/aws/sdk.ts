@@ -1,8 +1,9 @@
-import type { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
+import { type AutoScalingClient, DescribeAutoScalingGroupsCommand } from "@aws-sdk/client-auto-scaling";
 import { SECOND } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
 import { type AwsAction, type AwsApi, callFor } from "./api.ts";
 import { presignToken } from "./eks-token.ts";
+import { type ParsedInstances, skipUnchangedInstances } from "./unchanged-instances.ts";
 
 export interface Sdk {
   api: AwsApi;
@@ -26,6 +27,7 @@ export function createSdk(where: { region?: string; profile?: string } = {}): Sd
   // The SDK is bundled, so its notice about the Node versions that later releases need concerns nobody who runs this.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const clients = new Map<Call[0], Client>();
+  const parsed: ParsedInstances = new Map();
   const callOf = (action: AwsAction, input: object = {}) => {
     const [Class, Command] = callFor(action, input) as unknown as Call;
     const config = { ...where, maxAttempts: 1, requestHandler: { connectionTimeout: 3 * SECOND } };
@@ -35,7 +37,9 @@ export function createSdk(where: { region?: string; profile?: string } = {}): Sd
   return {
     api(action, input) {
       const { client, Command } = callOf(action, input);
-      return client.send(new Command(input), { abortSignal: AbortSignal.timeout(timeoutOf(action)) });
+      const command = new Command(input);
+      if (command instanceof DescribeAutoScalingGroupsCommand) skipUnchangedInstances(command, parsed);
+      return client.send(command, { abortSignal: AbortSignal.timeout(timeoutOf(action)) });
     },
     async clusterToken(clusterId) {
       const { region, credentials, sha256 } = callOf("autoscaling:DescribeAutoScalingGroups").client.config;

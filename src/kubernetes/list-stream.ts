@@ -1,3 +1,4 @@
+import { StringDecoder } from "node:string_decoder";
 import { MAX_WATCH_EVENT_BYTES } from "./watch-stream.ts";
 
 /** Up to this size an answer is parsed in one piece, which is quicker. */
@@ -23,9 +24,16 @@ class Pieces {
     return whole;
   }
 
+  /** Not through one Buffer: memory outside the heap brings on full garbage collections. */
+  private text(): string {
+    const decoder = new StringDecoder();
+    this.size = 0;
+    return this.parts.splice(0).reduce((text, part) => text + decoder.write(part), "");
+  }
+
   parse(): unknown {
     try {
-      return JSON.parse(this.take().toString());
+      return JSON.parse(this.text());
     } catch {
       // The parser's own message would quote the text, and a pod can hold secrets.
       throw new Error("the answer is not JSON");

@@ -53,7 +53,7 @@ export async function readAnswer(
 ): Promise<ApiResponse> {
   const { status, headers, body } = incoming;
   const zipped = headers["content-encoding"] === "gzip";
-  const stream: Readable = zipped ? pipeline(body, createGunzip({ chunkSize: 256 * 1024 }), () => {}) : body;
+  const stream: Readable = zipped ? pipeline(body, createGunzip({ chunkSize: 64 * 1024 }), () => {}) : body;
   const chunks: Buffer[] = [];
   let size = 0;
   const collect = (chunk: Buffer): void => {
