@@ -40,6 +40,10 @@ export class Cordon {
     return (this.cordonedAt ?? 0) + SETTLE_MS;
   }
 
+  get pending(): boolean {
+    return this.cordoning.pending;
+  }
+
   /** A pod that lands here may be the only sign that someone has lifted the cordon, as a watch can fall silent. */
   mayBeLifted(pods: readonly PodView[]): boolean {
     const { known } = this;

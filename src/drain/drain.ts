@@ -56,6 +56,7 @@ export class Drain {
     const holding = terms.force || !this.lastPlan || this.lastPlan.holding.some(({ blocker }) => isOurHold(blocker));
     const pass: Pass = {
       ...{ node, terms, orphaned, wakeAt, resumed: this.resumed, ...(await evictor.survey(terms, holding, wakeAt)) },
+      cordonPending: this.cordon.pending,
       judge: (pod) => evictor.judge(pod, terms.kubeletDead),
     };
     const hold = await this.beforeBegin(pass);

@@ -15,6 +15,7 @@ export class NodeWrite {
   retryAt = 0;
   private giveUpAt: number | undefined;
   private writing: Promise<NodeView> | undefined;
+  private failing = false;
   private readonly warned = new Set<string>();
 
   constructor(
@@ -22,8 +23,9 @@ export class NodeWrite {
     private readonly what: string,
   ) {}
 
-  get underWay(): boolean {
-    return this.writing !== undefined;
+  /** The change may yet be made: it is under way, or has failed without being refused. */
+  get pending(): boolean {
+    return this.writing !== undefined || this.failing;
   }
 
   /** Returns the node as it is afterwards. Throws while a failure may yet pass. */
@@ -32,6 +34,7 @@ export class NodeWrite {
     const now = clock.now();
     if (!edit(seen)) {
       this.giveUpAt = undefined;
+      this.failing = false;
       return seen;
     }
     if (now < this.retryAt) return seen;
@@ -60,7 +63,11 @@ export class NodeWrite {
     try {
       const node = await tracker.edit(cluster.nodes, seen, edit, () => confirm(how), onRefusal);
       this.giveUpAt = undefined;
+      this.failing = false;
       return node;
+    } catch (error) {
+      this.failing = !isRefusal(error);
+      throw error;
     } finally {
       this.writing = undefined;
     }

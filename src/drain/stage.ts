@@ -17,6 +17,8 @@ export interface Pass {
   terms: Terms;
   /** The Node is deleted, but its machine, and perhaps its pods, still run. */
   orphaned: boolean;
+  /** The cordon and the marks are not on the node, but may yet be. Other changes to it build on them. */
+  cordonPending: boolean;
   /** Another invocation had begun this drain. */
   resumed: boolean;
   pods: readonly PodView[];

@@ -15,10 +15,10 @@ const EVERY_BALANCER = KINDS.flatMap((kind) => (["Cluster", "Local"] as const).m
 /** No wait ran until READY_TIMEOUT. */
 const PROMPT = 800;
 
-function refuse({ world: { cluster }, lambda }, matches: (request) => boolean) {
+function refuse({ world: { cluster }, lambda }, matches: (request) => boolean, status = 403) {
   const [serve, { onAnswer }] = [cluster.serve.bind(cluster), lambda];
   cluster.serve = (request, user) =>
-    matches(request) ? new Refusal(403, "Forbidden", "forbidden") : serve(request, user);
+    matches(request) ? new Refusal(status, status === 403 ? "Forbidden" : "InternalError", "no") : serve(request, user);
   lambda.onAnswer = (request, ...rest) => matches(request) || onAnswer(request, ...rest);
 }
 
@@ -316,6 +316,32 @@ describe("a drain that cannot see its load balancers", () => {
     await run.pass(MINUTE, () => run.signalled("web").length > 0);
     expect(run.signalled("web")[0]).toBeLessThan(10);
     expect(run.warnings.join()).toMatch(/without the label that takes it out of load balancers/);
+  });
+
+  describe.each([
+    ["every change to the node", ({ method, path }) => method === "PATCH" && path.includes("/nodes/")],
+    ["the label", ({ method, body }) => method === "PATCH" && body.metadata?.labels?.[EXCLUDED] === "true"],
+  ])("where %s", (_, matches) => {
+    const anyNode = { ...setting, services: [{ ...service, policy: "Cluster" as const }] };
+
+    it("fails for three minutes, holds the machine until it has left", async () => {
+      const run = await behindBalancers(anyNode);
+      const mendedAt = run.world.clock.now() + 3 * MINUTE;
+      refuse(run, (request) => run.world.clock.now() < mendedAt && matches(request), 500);
+      run.scaleIn(run.ids[0]);
+      await run.drained();
+      expect(run.ended()[0]).toSatisfy((at: number) => at > 240 && at < 300);
+      expect(run.failures()).toEqual([]);
+    });
+
+    it("is refused, does not wait for what cannot come", async () => {
+      const run = await behindBalancers(anyNode);
+      refuse(run, matches);
+      run.scaleIn(run.ids[0]);
+      await run.world.clock.run(MINUTE);
+      expect(run.ended()[0]).toBeLessThan(60);
+      expect(run.warnings.join()).toMatch(/no controller has deregistered/);
+    });
   });
 
   it("still waits for target groups under a policy that denies Classic Load Balancers", async () => {

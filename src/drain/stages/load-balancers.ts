@@ -132,9 +132,9 @@ class LoadBalancerExit implements StageRun {
     if (pass.node === this.settled) return Promise.resolve();
     this.labelling ??= this.edit(pass, excludeFromBalancers(this.job.clock.now()))
       .then(() => {
-        const { underWay, retryAt } = this.write;
-        this.watch.unlabelled = !isDropped(pass) && !underWay;
-        this.settled = underWay || retryAt > this.job.clock.now() ? undefined : pass.node;
+        const pending = this.write.pending || pass.cordonPending;
+        this.watch.unlabelled = !isDropped(pass) && !pending;
+        this.settled = pending || this.write.retryAt > this.job.clock.now() ? undefined : pass.node;
       })
       .finally(() => {
         this.labelling = undefined;
