@@ -136,6 +136,7 @@ export const HAPPENINGS = {
     world.cluster.restart();
     world.clock.after(forMs, () => {
       world.outage = undefined;
+      world.outageEndedAt = world.clock.now();
       world.note?.("story", "cluster is back");
     });
     return `${how}, for ${forMs / SECOND} s`;

@@ -44,6 +44,7 @@ export class World {
   sabotaged = new Set<string>();
   /** How the function's requests to the cluster fail now. */
   outage: "refused" | "silent" | "503" | "401" | undefined;
+  outageEndedAt: number | undefined;
   /** Takes a line for the timeline, if one is kept. */
   note: ((who: string, what: string) => void) | undefined;
   /** The plan's commands that have not ended. */

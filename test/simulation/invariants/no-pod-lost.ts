@@ -5,6 +5,7 @@ import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { wasLost } from "../obstacles.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { DRAINER } from "../world.ts";
+import { HEARD_WITHIN_MS } from "./orders.ts";
 import { isDaemonOrMirror, mayHaveReturned } from "./pods.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
@@ -14,13 +15,16 @@ const INVARIANT = "2 (no pod is lost)";
 const EARLY_MS = 12 * SECOND;
 /** A grace period may be cut this long before it would no longer fit. */
 const FORCE_MARGIN_MS = 30 * SECOND;
+/** A slow call takes effect this long after it was decided on. */
+const IN_FLIGHT_MS = 5 * SECOND;
 
-export const isUp = (truth: Truth, action: LifecycleAction, aheadMs = 0) => {
+export const isUp = (truth: Truth, action: LifecycleAction, aheadMs = 0, ordersAsOf = truth.now) => {
   const limit = truth.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
   // An event's time is cut to seconds.
   const nearLimit = truth.now + aheadMs >= action.startedAt + limit - 2 * MINUTE - SECOND;
   // An invocation that starts in an outage cannot read the controls. docs/controls.md says so.
-  const deadline = truth.world.outage ? action.startedAt + truth.timeoutOf(action) : truth.deadlineOf(action);
+  const blind = truth.world.outage || truth.since(truth.world.outageEndedAt) < IN_FLIGHT_MS;
+  const deadline = blind ? action.startedAt + truth.timeoutOf(action) : truth.deadlineOf(action, ordersAsOf);
   return nearLimit || truth.now + aheadMs >= deadline - EARLY_MS;
 };
 
@@ -84,9 +88,11 @@ export function noPodIsLost(truth: Truth) {
       truth.violated(INVARIANT, `Pod ${name} got ${granted} s of grace, not ${own} s`);
     if (cause.verb !== "delete" && !(running && granted < own)) return;
     // How soon a budget may give way is the timetable's matter.
+    // An eviction that is on its way cannot be given the time that an order has only just added.
+    const heardBy = truth.now - HEARD_WITHIN_MS;
     const due = (action: LifecycleAction) =>
       action.transition === "terminate" &&
-      (granted === own || !running || isUp(truth, action, own * SECOND + FORCE_MARGIN_MS)) &&
+      (granted === own || !running || isUp(truth, action, own * SECOND + FORCE_MARGIN_MS, heardBy)) &&
       truth.since(action.endedAt ?? truth.now) < 2 * MINUTE;
     if (truth.since(truth.spotWarnedAt.get(id)) < SPOT_NOTICE_MS + MINUTE || (forces && aws.actionsOf(id).some(due)))
       return;

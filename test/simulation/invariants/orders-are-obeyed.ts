@@ -1,15 +1,14 @@
-import { MINUTE, SECOND } from "../../../src/base/clock.ts";
+import { MINUTE } from "../../../src/base/clock.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { DRAINER } from "../world.ts";
 import { isUp } from "./no-pod-lost.ts";
+import { HEARD_WITHIN_MS } from "./orders.ts";
 import { instanceUnder, isLeaving } from "./pods.ts";
 import type { Timetable } from "./timetable.ts";
 import type { Truth } from "./truth.ts";
 
 export const OBEYED = "10 (controls and own steps are obeyed)";
-
-const HEARD_WITHIN_MS = 5 * SECOND;
 
 /** Until the timetable needs it, nothing is evicted under a pause or before a user's step, and no hook ends early. */
 export function ordersAreObeyed(truth: Truth, timetable: Timetable) {

@@ -1,9 +1,12 @@
+import { SECOND } from "../../../src/base/clock.ts";
 import type { LifecycleAction } from "../../sandbox/aws/model.ts";
+
+export const HEARD_WITHIN_MS = 5 * SECOND;
 
 /** What the person on call has ordered. It comes from that person, and never from what the function has stored. */
 export class Orders {
   pauses: { group?: string; from: number; to?: number }[] = [];
-  extensions: { action: LifecycleAction; ms: number }[] = [];
+  extensions: { action: LifecycleAction; ms: number; at: number }[] = [];
   /** By instance. */
   released = new Set<string>();
 
@@ -18,21 +21,21 @@ export class Orders {
   }
 
   extend(action: LifecycleAction, ms: number) {
-    this.extensions.push({ action, ms });
+    this.extensions.push({ action, ms, at: this.now() });
   }
 
   /** Since when the group is paused, if it is. */
   pausedSince = (group: string) => this.over(group).find(({ to }) => to === undefined)?.from;
 
-  extendedMs = (action: LifecycleAction) =>
-    this.extensions.reduce((sum, each) => sum + (each.action === action ? each.ms : 0), 0);
+  extendedMs = (action: LifecycleAction, asOf = this.now()) =>
+    this.extensions.reduce((sum, each) => sum + (each.action === action && each.at <= asOf ? each.ms : 0), 0);
 
-  /** How much later the action's deadline is. */
-  grantedMs(action: LifecycleAction) {
-    if (this.pausedSince(action.group) !== undefined) return Number.POSITIVE_INFINITY;
-    let granted = this.extendedMs(action);
+  /** How much later the action's deadline is, by the orders given up to `asOf`. */
+  grantedMs(action: LifecycleAction, asOf = this.now()) {
+    if (this.pausedSince(action.group) <= asOf) return Number.POSITIVE_INFINITY;
+    let granted = this.extendedMs(action, asOf);
     let countedTo = action.startedAt;
-    for (const { from, to } of this.over(action.group)) {
+    for (const { from, to } of this.over(action.group).filter((each) => each.from <= asOf)) {
       granted += Math.max(0, to - Math.max(from, countedTo));
       countedTo = Math.max(countedTo, to);
     }

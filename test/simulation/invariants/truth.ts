@@ -119,9 +119,9 @@ export class Truth {
   }
 
   /** When the action's time is up, if the function has seen it from the start. */
-  deadlineOf(action: LifecycleAction) {
+  deadlineOf(action: LifecycleAction, asOf = this.now) {
     const limit = this.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
-    return action.startedAt + Math.min(this.timeoutOf(action) + this.orders.grantedMs(action), limit);
+    return action.startedAt + Math.min(this.timeoutOf(action) + this.orders.grantedMs(action, asOf), limit);
   }
 
   timeoutOf({ transition, destination }: LifecycleAction) {
