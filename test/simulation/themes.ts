@@ -77,7 +77,8 @@ export const THEMES: Record<string, (chance: Chance, timeouts: Timeouts) => Them
 
   "a queue behind a drain that only waits": (chance) => ({
     settings: { MAX_CONCURRENT_DRAINS: 1, DRAIN_TIMEOUT: withRoomForStarts(chance) },
-    group: { size: 3 },
+    // Where instances are retained, not even the timetable lets a pod go without a turn.
+    group: { size: 3, retainOnAbandon: chance.happens(0.5) },
     workloads: [
       { ...workOnEachNode, replicas: 1 },
       { kind: "Deployment", replicas: chance.pick([6, 9]), startMs: startMs(chance), budgets: ONE_AT_A_TIME },
