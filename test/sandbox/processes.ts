@@ -1,5 +1,6 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { randomInt } from "node:crypto";
+import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
@@ -45,16 +46,22 @@ export function scratchDirectory() {
   };
 }
 
-/** From below the range of outgoing connections, so that none of those takes it while its server restarts. */
-export async function freePort(): Promise<number> {
-  const port = randomInt(10_000, 32_000);
+/**
+ * From below the range of outgoing connections, so that none of those takes it while its server starts or restarts.
+ * The UDP port of the same number stays bound until this process ends, so that no other test picks it meanwhile.
+ */
+export async function freePort(pick = () => randomInt(10_000, 32_000)): Promise<number> {
+  const port = pick();
+  const claim = createSocket("udp4").bind(port, "127.0.0.1").unref();
   const server = createServer().listen(port, "127.0.0.1");
   try {
-    await once(server, "listening");
+    await Promise.all([once(claim, "listening"), once(server, "listening")]);
+    return port;
   } catch (error) {
-    if (error.code === "EADDRINUSE") return freePort();
+    claim.close();
+    if (error.code === "EADDRINUSE") return freePort(pick);
     throw error;
+  } finally {
+    await new Promise((resolve) => server.close(resolve));
   }
-  await new Promise((resolve) => server.close(resolve));
-  return port;
 }
