@@ -15,7 +15,9 @@ describe.concurrent("a node whose marks are corrupt", () => {
     const at = `/api/v1/nodes/${reused.node}`;
     const traces = async () => {
       const { metadata, spec } = await world.kube.get(at);
-      return [Object.keys(metadata.labels), metadata.annotations?.[MARKS], spec.unschedulable];
+      // The controller manager adds these in its own time.
+      const labels = Object.keys(metadata.labels).filter((key) => !key.startsWith("beta.kubernetes.io/"));
+      return [labels, metadata.annotations?.[MARKS], spec.unschedulable];
     };
     const before = await traces();
     const corrupt = () => world.kube.patch(at, { metadata: { annotations: { [MARKS]: '{"v":1,"inst' } } });
