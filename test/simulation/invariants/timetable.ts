@@ -3,6 +3,7 @@ import type { LifecycleAction } from "../../sandbox/aws/model.ts";
 import { budgetsOf } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { DRAINER } from "../world.ts";
+import { HEARD_WITHIN_MS } from "./orders.ts";
 import { graceOf, instanceUnder, isLeaving, isReplica, ownerKindOf, realTimesOf } from "./pods.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
@@ -47,18 +48,20 @@ export class Timetable {
     });
   }
 
-  windowOf(action: LifecycleAction): Window {
+  windowOf(action: LifecycleAction, ordersAsOf = this.truth.now): Window {
     const limit = this.truth.world.aws.group(action.group).hooks.get(action.hook).globalSeconds * SECOND;
-    const deadline = Math.min(this.truth.deadlineOf(action), action.startedAt + limit - CLEAR_OF_LIMIT_MS);
+    const deadline = Math.min(this.truth.deadlineOf(action, ordersAsOf), action.startedAt + limit - CLEAR_OF_LIMIT_MS);
     // A pause moves the whole window, and an extension only its end.
-    const allowed = this.truth.timeoutOf(action) + this.truth.orders.extendedMs(action);
+    const allowed = this.truth.timeoutOf(action) + this.truth.orders.extendedMs(action, ordersAsOf);
     return { since: Math.max(action.startedAt, deadline - allowed), deadline };
   }
 
   /** Before this, nothing needs the pod to go. Infinity where no drain concerns it. */
   soonest(pod): number {
     const followers = this.mostFollowers(pod);
-    const starts = this.windowsOver(pod).map((window) => {
+    // An order has five seconds to be heard, and an eviction may be on its way when it comes.
+    const windows = [...this.windowsOver(pod), ...this.windowsOver(pod, this.truth.now - HEARD_WITHIN_MS)];
+    const starts = windows.map((window) => {
       const last = window.deadline - marginOf(window);
       const grace = Math.min(graceOf(pod), halfOf(window));
       const inRow = Math.max(last - halfOf(window), last - grace - followers * (grace + LONGEST_START_MS));
@@ -80,9 +83,9 @@ export class Timetable {
     return truth.drainsOf(id).filter(({ endedAt = truth.now }) => truth.since(endedAt) < 2 * MINUTE);
   }
 
-  private windowsOver(pod): Window[] {
+  private windowsOver(pod, ordersAsOf = this.truth.now): Window[] {
     const id = instanceUnder(this.truth, pod);
-    const hooks = this.drainsOf(id).map((action) => this.windowOf(action));
+    const hooks = this.drainsOf(id).map((action) => this.windowOf(action, ordersAsOf));
     const warnings = this.spotWarnings
       .filter((warning) => warning.id === id && this.truth.since(warning.at) < SPOT_NOTICE_MS + MINUTE)
       .map(({ at }) => ({
