@@ -55,6 +55,15 @@ describe("a user's own steps", () => {
     expect(lasted).toBeGreaterThan(59 * MINUTE);
   });
 
+  it("hold the pods of a node whose kubelet is dead for as long as any others", async () => {
+    const workloads = [{ kind: "Deployment", replicas: 2, graceSeconds: 5 }];
+    const { person, world } = await annotated([BEFORE], { workloads, settings: { DRAIN_TIMEOUT: 300 } });
+    world.killKubelet(person.first);
+    const [{ result, startedAt }] = await person.finish();
+    expect(result).toBe("CONTINUE");
+    expect(person.evictedAt[0] - startedAt).toBeGreaterThan(270 * SECOND);
+  });
+
   it("get what a Spot interruption can spare", async () => {
     const workloads = [{ kind: "Deployment", replicas: 4 }];
     const { person, shown } = await annotated(

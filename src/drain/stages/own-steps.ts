@@ -1,6 +1,7 @@
 import { messageOf } from "../../base/errors.ts";
 import { type Blocker, plannedWait } from "../../model/blocker.ts";
 import { type NodeView, type Step, stepOf } from "../../model/node.ts";
+import type { PodView } from "../../model/pod.ts";
 import { isRefusal } from "../../model/refusal.ts";
 import { WORK } from "../../model/work.ts";
 import { latestExit } from "../../policy/timetable.ts";
@@ -40,6 +41,11 @@ class OwnSteps implements StageRun {
 
   async keeps(pass: Pass): Promise<Kept> {
     return keepAll(pass.toEvict, await this.due(pass, "pre-drain"));
+  }
+
+  /** `keeps` is not asked on a node whose kubelet is dead. */
+  async beforeEvicting({ node, orphaned }: Pass, pods: readonly PodView[]): Promise<Kept> {
+    return keepAll(pods, orphaned ? undefined : blockerOf(node, "pre-drain"));
   }
 
   async afterEmpty(pass: Pass): Promise<Blocker[]> {
