@@ -1,6 +1,6 @@
 import { backoff, MINUTE, SECOND, within } from "../base/clock.ts";
 import { isLasting, messageOf } from "../base/errors.ts";
-import type { Blocker } from "../model/blocker.ts";
+import type { Hold } from "../policy/planner.ts";
 import type { Job } from "../worker/job.ts";
 import type { Pass, Stage, StageRun } from "./stage.ts";
 
@@ -28,11 +28,10 @@ export class GuardedStage {
     pass: Pass,
     question: keyof StageRun,
     call: (run: StageRun) => Answer,
-  ): Promise<{ answer?: Awaited<Answer>; unknown?: Blocker }> {
+  ): Promise<{ answer?: Awaited<Answer>; unknown?: Hold }> {
     const { clock, scope } = this.job;
     if (!this.run[question]) return {};
-    const slow = { unknown: { kind: "unread", subject: this.stage.reads, detail: "no answer yet" } } as const;
-    if (this.underWay) return slow;
+    if (this.underWay) return { unknown: this.doubt() };
     const askedAt = clock.now();
     let waitedOut = false;
     this.underWay = true;
@@ -46,13 +45,17 @@ export class GuardedStage {
       const answered = await within(clock, Math.max(SECOND, until - askedAt), asking);
       waitedOut = !answered;
       if (answered) this.failing.delete(question);
-      return answered ?? slow;
+      return answered ?? { unknown: this.doubt() };
     } catch (error) {
       return { unknown: this.failed(pass, question, askedAt, error) };
     }
   }
 
-  private failed(pass: Pass, question: keyof StageRun, askedAt: number, error: unknown): Blocker | undefined {
+  private doubt(detail = "no answer yet"): Hold {
+    return { kind: "unread", subject: this.stage.reads, detail, firm: this.run.isFirmInDoubt?.() };
+  }
+
+  private failed(pass: Pass, question: keyof StageRun, askedAt: number, error: unknown): Hold | undefined {
     const { clock, log } = this.job;
     const now = clock.now();
     const earlier = this.failing.get(question);
@@ -63,7 +66,7 @@ export class GuardedStage {
     // Once the pods are out, waiting costs them nothing.
     if (!isLasting(error) && (now < since + PATIENCE_MS || question === "afterEmpty")) {
       pass.wakeAt(now + backoff(count + 1, SECOND / 4, RETRY_MS));
-      return { kind: "unread", subject: this.stage.reads, detail: messageOf(error) };
+      return this.doubt(messageOf(error));
     }
     if (!this.warned.has(question))
       log.warn(`${this.stage.reads} cannot be had, so the drain goes on without: ${messageOf(error)}`);

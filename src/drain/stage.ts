@@ -41,6 +41,8 @@ export type Kept = ReadonlyMap<string, Hold>;
 export interface StageRun {
   /** If no stage expects to hold the node, one write both cordons it and takes it out of service. */
   expectsToHold?(): boolean;
+  /** Whether the hold that stands in for its missing answer is a firm one. */
+  isFirmInDoubt?(): boolean;
   /** Before the node leaves service. The stages after the first that holds are not asked. */
   beforeBegin?(pass: Pass): Promise<Hold | undefined>;
   /** In each pass once it has left service. */

@@ -50,6 +50,32 @@ describe.each(survivable)("while %s", (what, { costs, refusal, hangsMs = 0 }) =>
   });
 });
 
+describe("in a group that retains instances, a pod at its latest start", () => {
+  const groups = [{ size: 2, retainOnAbandon: true }];
+  const settings = { DRAIN_TIMEOUT: 60, MAX_CONCURRENT_DRAINS: 1 };
+  const workloads = [{ kind: "Pod", graceSeconds: 5 }] as const;
+
+  it.each([
+    ["slow", { status: 200, body: { items: [] }, delayMs: MINUTE }],
+    ["failing", { status: 503, body: "Service Unavailable" }],
+  ])("stays while the list of turns is %s", async (_, answer) => {
+    const story = await startStory({ groups, settings, workloads });
+    const { cluster } = story.world;
+    const serve = cluster.serve;
+    cluster.serve = (request, user) => (/=turn$/.test(request.query?.labelSelector) ? answer : serve(request, user));
+    const [run] = story.runsOn(story.instances[0]);
+    story.lambda.troubleAt.cluster = story.now() + 2 * MINUTE;
+    await story.until(() => story.drains()[0]?.endedAt);
+    expect([story.drains()[0].result, run.signalledAt]).toEqual(["ABANDON", undefined]);
+  });
+
+  it("goes if a turn is free, and only cannot be written down", async () => {
+    const story = await startStory({ groups, settings, workloads, obstacle: { what: "a webhook on Leases is down" } });
+    await story.until(() => story.drains()[0]?.endedAt);
+    expect([story.drains()[0].result, ends(story, story.instances[0])]).toEqual(["CONTINUE", ["stopped"]]);
+  });
+});
+
 describe("without its Lease", () => {
   const obstacle = { what: "a quota allows no Lease" } as const;
 

@@ -35,6 +35,10 @@ class Turn implements StageRun {
     return this.places.length > 0;
   }
 
+  isFirmInDoubt(): boolean {
+    return !!this.job.group.retainsOnAbandon && this.places.some(({ hasRoom }) => !hasRoom);
+  }
+
   async beforeBegin(pass: Pass): Promise<Hold | undefined> {
     const { node, terms, wakeAt } = pass;
     if (marksOf(node).leaving?.begun) return undefined;

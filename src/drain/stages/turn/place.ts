@@ -30,6 +30,8 @@ export class Place {
   /** An earlier invocation, or a write whose answer was lost, may have left it a place. */
   mayBeHeld = true;
   takenAt = 0;
+  /** It has a place, or saw a free one when it last looked. */
+  hasRoom = false;
   private mine: LeaseView | undefined;
   private taken: Live<LeaseView> | undefined;
   private tryAt: number | undefined;
@@ -46,8 +48,9 @@ export class Place {
     this.taken ??= cluster.leases.followKind("turn", scope);
     const taken = this.amongOurs(await this.taken.read());
     this.mine = taken.find(({ holder }) => holder === instanceId);
+    this.hasRoom = !!this.mine || taken.length < limit;
     if (!this.mine) {
-      if (taken.length >= limit) {
+      if (!this.hasRoom) {
         this.tryAt = undefined;
         return false;
       }
@@ -86,6 +89,7 @@ export class Place {
       ? [this.mine]
       : this.amongOurs(await cluster.leases.all()).filter(({ holder }) => holder === instanceId);
     this.mine = undefined;
+    this.hasRoom = false;
     for (const lease of held) await cluster.leases.remove(lease);
     this.mayBeHeld = false;
   }
