@@ -127,6 +127,8 @@ export function aCase(seed: number, modern: boolean) {
   const chance = new Chance(seed);
   const staying = chance.several(2, 5, (index) => aNode(chance, `s${seed}-stays-${index}`, false));
   const planned = chance.several(1, 2, (index) => aNode(chance, `s${seed}-goes-${index}`, true));
+  // An older scheduler matches a volume's old label only with the same one, which the nodes of its time had.
+  for (const { labels } of modern ? [] : [...staying, ...planned]) labels[OLD_ZONE] = labels[ZONE];
   const names = staying.map(({ name }) => name);
   const residents = chance.several(0, staying.length + 2, (index) => {
     const pod = aPod(chance, modern);
