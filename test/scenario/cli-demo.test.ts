@@ -3,11 +3,14 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { expect, inject, it } from "vitest";
+import { expect, inject, it, vi } from "vitest";
 import { hasExited, scratchDirectory } from "../sandbox/processes.ts";
 import { until } from "../sandbox/until.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+/** Three demos start at once, each with a sandbox of its own, beside another file's scenarios. */
+const START_MS = 200_000;
+vi.setConfig({ testTimeout: START_MS + 100_000 });
 
 /** As a shell starts `npm start`: in a process group of its own, which is what Ctrl-C is sent to. */
 function startDemo(name: string, onTestFinished, env = {}) {
@@ -37,7 +40,7 @@ const processes = () =>
 it.concurrent("npm start leaves no process and no file behind on Ctrl-C", async ({ onTestFinished }) => {
   const demo = startDemo("roll-out", onTestFinished);
   const { pid } = demo.child;
-  await until("a node is on its way", () => /launching|draining/.test(demo.output) || hasExited(demo.child));
+  await until("a node is on its way", () => /launching|draining/.test(demo.output) || hasExited(demo.child), START_MS);
   expect(hasExited(demo.child), demo.output).toBe(false);
   const groups = new Set(processes().flatMap(({ parent, group }) => (parent === pid ? group : [])));
   // At least the command, the function and a directory's remover.
@@ -62,7 +65,7 @@ it.concurrent("npm start plays a failing roll-out without the programs", async (
 
 it.concurrent("npm start -- playground serves a second shell until Ctrl-C", async ({ onTestFinished }) => {
   const demo = startDemo("playground", onTestFinished);
-  await until("it is ready", () => demo.output.includes("is ready") || hasExited(demo.child), 200_000);
+  await until("it is ready", () => demo.output.includes("is ready") || hasExited(demo.child), START_MS);
   expect(hasExited(demo.child), demo.output).toBe(false);
   const pasted = demo.output.match(/^(unset|export) .*/gm).join("\n");
   const env = { PATH: process.env.PATH, HOME: demo.temporary };
@@ -86,4 +89,4 @@ it.concurrent("npm start -- playground serves a second shell until Ctrl-C", asyn
   expect(await demo.closed, demo.output).toEqual([0, null]);
   await until("its processes are gone", () => !processes().some(({ group }) => groups.has(group)));
   expect(readdirSync(demo.temporary).filter((name) => name.startsWith("node-drainer-"))).toEqual([]);
-}, 300_000);
+});
