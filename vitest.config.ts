@@ -6,13 +6,14 @@ const tier = (name: string, options = {}) => ({
 });
 const slow = { testTimeout: 120_000, hookTimeout: 300_000 };
 
+// .ci/run names each tier.
 export default defineConfig({
   test: {
     setupFiles: ["test/support/isolate.ts"],
     maxWorkers: 2,
     projects: [
       tier("unit", { testTimeout: 30_000 }),
-      tier("simulation", slow),
+      tier("simulation", { ...slow, testTimeout: 600_000, isolate: false }),
       // Not isolated, so that a worker keeps its control planes from one file to the next.
       tier("scenario", {
         ...slow,

@@ -46,8 +46,9 @@ export async function startControlPlane({ controllers = true } = {}): Promise<Co
   const running = new Map<string, ChildProcess>();
   const run = (program: string, flags: string[]) => {
     const log = openSync(file(`${program}.log`), "a");
-    // An empty environment, so that no proxy or cloud setting of this machine reaches it.
-    running.set(program, spawnTethered([paths[program], ...flags], { env: {}, stdio: ["ignore", log, log] }));
+    // No proxy or cloud setting of this machine may reach it.
+    const env = { GOGC: process.env.GOGC };
+    running.set(program, spawnTethered([paths[program], ...flags], { env, stdio: ["ignore", log, log] }));
     closeSync(log);
   };
   const answers = async (path: string) => {
