@@ -66,6 +66,26 @@ describe("pause", () => {
     expect(drain.lasted).toEqual(near(stoodStill + 5 * MINUTE, policy === "force" ? 90 : 5));
   });
 
+  it("holds a pod that is past its latest start, if it comes during a slow read", async () => {
+    const person = await OnCall.start({ workloads: [{ kind: "Pod", traits: ["doNotDisrupt"], graceSeconds: 60 }] });
+    await person.wait(200 * SECOND);
+    const { cluster } = person.run.world;
+    const serve = cluster.serve.bind(cluster);
+    let reading = false;
+    cluster.serve = (request, user) => {
+      if (!request.path.endsWith("/poddisruptionbudgets")) return serve(request, user);
+      reading = true;
+      return { ...serve(request, user), delayMs: 9 * SECOND };
+    };
+    crash(person);
+    await person.wait(2 * MINUTE, () => reading);
+    await person.pause();
+    await person.wait(MINUTE);
+    expect([reading, person.evictedAt]).toEqual([true, []]);
+    await person.resume();
+    expect(await person.finish()).toMatchObject([{ result: "CONTINUE" }]);
+  });
+
   it("cordons a node that leaves later, and leaves other groups alone", async () => {
     const person = await OnCall.start({ groups: [{ size: 2 }, { size: 2 }], story: [] });
     await person.pause("group-1");
