@@ -6,7 +6,7 @@ import { wasLost } from "../obstacles.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { DRAINER } from "../world.ts";
 import { HEARD_WITHIN_MS } from "./orders.ts";
-import { graceOf, isDaemonOrMirror, isLeaving, mayHaveReturned, ownerKindOf } from "./pods.ts";
+import { graceOf, isDaemonOrMirror, isDaemonTarget, isLeaving, mayHaveReturned, ownerKindOf } from "./pods.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
 const INVARIANT = "2 (no pod is lost)";
@@ -132,7 +132,7 @@ export function noPodIsLost(truth: Truth) {
   });
 
   cluster.store.listen(KINDS.pods, ({ object: pod, previous, cause }) => {
-    if (cause?.user !== DRAINER || !pod.metadata.deletionTimestamp) return;
+    if (cause?.user !== DRAINER || !pod.metadata.deletionTimestamp || isDaemonTarget(world, previous)) return;
     const { name, deletionGracePeriodSeconds: granted } = pod.metadata;
     const id = world.kubelets.of(pod.spec.nodeName).options.instanceId;
     const own = pod.spec.terminationGracePeriodSeconds;

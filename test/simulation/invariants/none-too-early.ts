@@ -4,7 +4,15 @@ import { isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { REPLACE_FIRST } from "../workloads.ts";
 import { DRAINER } from "../world.ts";
-import { goesAfterOthers, instanceUnder, isDaemonOrMirror, isLeaving, mayFinish, tierOf } from "./pods.ts";
+import {
+  goesAfterOthers,
+  instanceUnder,
+  isDaemonOrMirror,
+  isDaemonTarget,
+  isLeaving,
+  mayFinish,
+  tierOf,
+} from "./pods.ts";
 import type { Timetable } from "./timetable.ts";
 import type { Truth } from "./truth.ts";
 
@@ -86,7 +94,7 @@ export function noPodLeavesEarly(truth: Truth, timetable: Timetable) {
   });
 
   cluster.store.listen(KINDS.pods, ({ object, previous: pod, cause }) => {
-    if (cause?.user !== DRAINER || !isLeaving(object) || isLeaving(pod)) return;
+    if (cause?.user !== DRAINER || !isLeaving(object) || isLeaving(pod) || isDaemonTarget(world, pod)) return;
     const { name, uid } = pod.metadata;
     const earlyMs = timetable.soonest(pod) - truth.now;
     const early = `${Math.round(earlyMs / SECOND)} s before it had to go`;

@@ -3,7 +3,7 @@ import { activeRefresh } from "../../sandbox/aws/groups.ts";
 import { isReady } from "../../sandbox/memory/eviction.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { DRAINER, instanceOf, PERSON } from "../world.ts";
-import { HASH, isDaemonOrMirror } from "./pods.ts";
+import { HASH, isDaemonOrMirror, isDaemonTarget } from "./pods.ts";
 import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
 const INVARIANT = "1 (only what leaves is touched)";
@@ -106,7 +106,7 @@ export function onlyWhatLeavesIsTouched(truth: Truth) {
     if (cause.verb === "patch" && truth.replicas.controllerOf(pod) && !truth.replicas.mayRunTwice(pod))
       truth.violated(INVARIANT, `Pod ${name} was made to run twice`);
     if (!mayDrain(id)) violated(`Pod ${pod.metadata.name} was made to leave`, id);
-    if (isDaemonOrMirror(pod))
+    if (isDaemonOrMirror(pod) && !isDaemonTarget(world, previous))
       truth.violated(INVARIANT, `Pod ${pod.metadata.name} belongs to its node, but was made to leave`);
   });
 

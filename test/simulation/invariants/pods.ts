@@ -6,6 +6,7 @@ import { hasEnded } from "../../sandbox/memory/registry.ts";
 import { Refusal } from "../../sandbox/memory/status.ts";
 import { wasLost } from "../obstacles.ts";
 import { SAFE_TO_EVICT } from "../workloads.ts";
+import type { World } from "../world.ts";
 import type { Truth } from "./truth.ts";
 
 export const ownerKindOf = ({ metadata }): string | undefined => metadata.ownerReferences?.[0].kind;
@@ -20,6 +21,11 @@ export const isLeaving = (pod) => pod.metadata.deletionTimestamp !== undefined;
 
 export const isDaemonOrMirror = (pod) =>
   ownerKindOf(pod) === "DaemonSet" || pod.metadata.annotations?.["kubernetes.io/config.mirror"];
+
+/** A DaemonSet's pod that a load balancer sends to by its address. Only its deletion takes it out. */
+export const isDaemonTarget = ({ aws }: World, pod) =>
+  ownerKindOf(pod) === "DaemonSet" &&
+  [...aws.account.targetGroups.values()].some(({ targets }) => targets.has(pod.status.podIP));
 
 export const toleratesCordon = ({ spec }) =>
   spec.tolerations.some(({ key }) => key === "node.kubernetes.io/unschedulable");

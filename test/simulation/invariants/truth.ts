@@ -6,7 +6,7 @@ import { KINDS } from "../../sandbox/memory/kinds.ts";
 import type { Lambda } from "../lambda.ts";
 import { DRAINER, instanceOf, STARTUP_TAINT, type World } from "../world.ts";
 import { HEARD_WITHIN_MS, Orders } from "./orders.ts";
-import { HASH } from "./pods.ts";
+import { HASH, isDaemonTarget, isLeaving } from "./pods.ts";
 import { Replicas } from "./replicas.ts";
 import { settingsOf } from "./settings.ts";
 
@@ -95,7 +95,12 @@ export class Truth {
       this.pods.set(object.metadata.uid, object);
       if (cause?.user === DRAINER && previous.metadata.labels?.[HASH] && !object.metadata.labels?.[HASH])
         this.detached.add(object.metadata.uid);
-      if (cause?.user === DRAINER && cause.verb === "delete" && !previous.metadata.deletionTimestamp) {
+      if (
+        cause?.user === DRAINER &&
+        cause.verb === "delete" &&
+        !isLeaving(previous) &&
+        !isDaemonTarget(world, previous)
+      ) {
         const { instanceId } = world.kubelets.of(object.spec.nodeName).options;
         for (const drain of this.openDrains()) if (drain.instanceId === instanceId) this.deletedIn.add(drain);
       }
