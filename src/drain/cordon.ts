@@ -1,5 +1,5 @@
 import { iso, SECOND } from "../base/clock.ts";
-import { isAboutToLaunch, stateOf } from "../model/instance-state.ts";
+import { isGrowing } from "../model/instance-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { PodView } from "../model/pod.ts";
 import { isInterruption, WORK } from "../model/work.ts";
@@ -99,9 +99,8 @@ export class Cordon {
   /** Usually nothing can keep the node in service, and the write that cordons it can say that it has left. */
   private mayStayInService({ ownSteps }: NodeView): boolean {
     const { settings, times, group, work } = this.job;
-    const launches = isAboutToLaunch(group) || group.instances.some((each) => stateOf(each).launching);
     const limited = settings.maxConcurrentDrains || settings.maxGroupDrains;
-    return !!(launches || limited || ownSteps?.length || times.steering.pause || WORK[work].tentative);
+    return !!(isGrowing(group) || limited || ownSteps?.length || times.steering.pause || WORK[work].tentative);
   }
 
   /** A hook that has joined a Spot drain writes the marks, and two workers without a lock must not fight over them. */

@@ -41,7 +41,8 @@ async function askStages(scene: Scene, optional: OrMissing): Promise<{ holds: Ho
   const holds: Hold[] = [];
   const warnings: string[] = [];
   const isHeld = ({ uid }: PodView): boolean => holds.some(({ on }) => typeof on !== "string" && on.includes(uid));
-  const cue: Cue = { ...scene, optional, isHeld, wasHeld: () => false, isOver: () => false, doesWithout: () => false };
+  const no = (): boolean => false;
+  const cue: Cue = { ...scene, optional, isHeld, isHookHeld: false, wasHeld: no, isOver: no, doesWithout: no };
   for (const stage of [...BEFORE_LEAVING, ...WHILE_LEAVING]) {
     const facts = await stage.read(cue);
     const decision = facts === undefined ? {} : stage.decide(cue, facts);

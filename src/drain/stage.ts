@@ -88,6 +88,7 @@ export interface Cue extends Scene {
   /** Whether an earlier stage holds the pod, or did until its time ran out. */
   isHeld(pod: PodView): boolean;
   wasHeld(pod: PodView): boolean;
+  isHookHeld: boolean;
   isOver(hold: Hold): boolean;
   /** Whether the drain has had to do without the action of that name. */
   doesWithout(what: string): boolean;

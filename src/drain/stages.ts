@@ -1,6 +1,7 @@
 import { WORK, type Work } from "../model/work.ts";
 import type { Stage } from "./stage.ts";
 import { arrivals } from "./stages/arrivals.ts";
+import { daemonTargets } from "./stages/daemon-targets.ts";
 import { ipTargets } from "./stages/ip-targets.ts";
 import { loadBalancers } from "./stages/load-balancers.ts";
 import { movedWorkloads } from "./stages/moved-workloads.ts";
@@ -26,6 +27,7 @@ export const WHILE_LEAVING: readonly Stage[] = [
   pace,
   volumes,
   movedWorkloads,
+  daemonTargets,
 ];
 
 /** A node that may well stay only has pods moved. It takes no turn, and the user's own steps are not begun. */

@@ -88,6 +88,9 @@ const KINDS = {
   "open-connections": kind(({ subject }: Named) => `${subject} to finish draining its connections`, {
     planned: "load-balancer",
   }),
+  "daemon-target": kind(({ subject }: Named) => `DaemonSet pod ${subject}, an IP target, to stop`, {
+    planned: "load-balancer",
+  }),
   volume: kind(
     ({ subject, claim }: Named & { claim?: string }) =>
       `volume ${subject}${claim ? ` (claim ${claim})` : ""} to detach`,

@@ -68,3 +68,6 @@ export const isAboutToLaunch = ({ instances, desiredCapacity, weighted, suspende
   !weighted &&
   !suspendedProcesses.includes("Launch") &&
   instances.filter((each) => stateOf(each).counts).length < desiredCapacity;
+
+export const isGrowing = (group: Group): boolean =>
+  isAboutToLaunch(group) || group.instances.some((each) => stateOf(each).launching);

@@ -3,7 +3,7 @@ import { parseDuration } from "../config/duration.ts";
 import { ANNOTATIONS, deletedAt, hasEnded, isTrue, type PodView, typed } from "../model/pod.ts";
 
 /** How long past its grace period, or its end, a pod is waited for. */
-const OVERDUE_MS = MINUTE;
+export const OVERDUE_MS = MINUTE;
 
 export type Verdict =
   /** Holds nothing up. */

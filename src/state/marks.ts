@@ -32,6 +32,8 @@ const schema = z.looseObject({
       interruptAt: z.optional(storedTime),
       /** When it set out to leave its load balancers. From then on no other node counts on it as a target. */
       exitAt: z.optional(storedTime),
+      /** When it set out to stop the DaemonSet pods that are IP targets. */
+      closedAt: z.optional(storedTime),
       /** The pods that a scale-down would harm are gone, so cluster-autoscaler may look at the node again. */
       moved: optionalFlag,
     }),
@@ -117,13 +119,17 @@ function withScaleDownDisabled(node: NodeView, marks: Marks): { marks: Marks; sc
   return { marks: { ...marks, scaleDownDisabled: { previous: node.scaleDownDisabled } }, scaleDownDisabled: "true" };
 }
 
-/** A leaving node has our taint too, to steer away the pods that tolerate its cordon. `undefined` if nothing changes. */
+/**
+ * A leaving node has our taint too, to steer away the pods that tolerate its cordon. It keeps DaemonSets' pods out only
+ * where the machine will not return, as it might then need one to get Ready. `undefined` if nothing changes.
+ */
 function taintsFor(node: NodeView, { avoid, leaving }: Marks, wanted = node.taints): Taint[] | undefined {
-  const ours = node.taints.some(({ key }) => key === AVOID_TAINT);
+  const isClosed = leaving?.closedAt && (storedWork(leaving.work).final || leaving.interruptAt);
+  const effect = isClosed ? "NoSchedule" : (avoid || leaving) && "PreferNoSchedule";
+  const ours = node.taints.find(({ key }) => key === AVOID_TAINT);
+  if (ours?.effect === effect && wanted.length === node.taints.length) return undefined;
   const others = wanted.filter(({ key }) => key !== AVOID_TAINT);
-  const same = ours === !!(avoid || leaving) && wanted.length === node.taints.length;
-  if (same) return undefined;
-  return avoid || leaving ? [...others, { key: AVOID_TAINT, effect: "PreferNoSchedule" }] : others;
+  return effect ? [...others, { key: AVOID_TAINT, effect }] : others;
 }
 
 export const cordon =
@@ -204,6 +210,13 @@ export const excludeFromBalancers =
     const leaving = { ...marks.leaving, exitAt: marks.leaving.exitAt ?? iso(at) };
     if (isExcluded(node)) return patchFor(node, { ...marks, leaving });
     return patchFor(node, { ...marks, leaving, exclusion: { previous: node.excludeLabel } }, { excludeLabel: "true" });
+  };
+
+export const close =
+  (at: string): Edit =>
+  (node) => {
+    const { leaving, ...marks } = marksOf(node);
+    return leaving && patchFor(node, { ...marks, leaving: { closedAt: at, ...leaving } });
   };
 
 export const showStep =

@@ -10,7 +10,7 @@ import { objectPath } from "../sandbox/manifests.ts";
 import type { Instance } from "../sandbox/sandbox.ts";
 import { Traffic } from "../sandbox/traffic.ts";
 import { until } from "../sandbox/until.ts";
-import { budget, deployment } from "../sandbox/workloads.ts";
+import { budget, daemonSet, deployment } from "../sandbox/workloads.ts";
 import { scenario } from "./support/scenario.ts";
 import { GROUP, type World } from "./support/world.ts";
 
@@ -117,6 +117,18 @@ describe.concurrent("a node behind a load balancer", () => {
       expect(ending.endedAt).toBeGreaterThanOrEqual(timesOf("unused")[1]);
     },
   );
+
+  scenario("stops a DaemonSet's pod that is an IP target, and keeps it from starting again", async (world) => {
+    const leaving = await world.nodeRunning(daemonSet("web", { stopMs: 1500 }));
+    const failures = await underLoad(world, 2, { targetType: "ip", lagMs: 200 });
+    world.aws.scaleIn(leaving.id);
+
+    expect(await world.ending(leaving)).toMatchObject({ result: "CONTINUE" });
+    await until("the machine is off", () => world.aws.machine(leaving.id).state !== "running");
+    expect(await failures()).toEqual([]);
+    const runs = world.kubelets.runs.filter(({ instanceId }) => instanceId === leaving.id);
+    expect(runs.map(({ end }) => end)).toEqual(["stopped"]);
+  });
 
   scenario("is held while the load balancer API answers 503 as its connections drain", async (world) => {
     const leaving = await world.nodeRunning(deployment("web"));

@@ -19,7 +19,6 @@ async function scaledIn(parts = {}, prepare = (_run) => {}) {
   await run.drained(run.ids.length);
   return run;
 }
-const healthCalls = ({ aws }) => aws.calls.filter(({ action }) => action.endsWith("DescribeTargetHealth"));
 
 describe.each([
   ["application", {}],
@@ -102,11 +101,76 @@ describe("the machine of an old IP target", () => {
     });
     expect(run.ended()[0]).toSatisfy((at: number) => at > 60 && at < 80);
   });
+});
 
-  it("does not stay for a DaemonSet's pod, which nothing deregisters", async () => {
-    const run = await scaledIn({ objects: [daemonSet("web"), deployment("other")] });
-    expect(run.ended()[0]).toBeLessThan(10);
-    expect(healthCalls(run)).toEqual([]);
+describe("a DaemonSet's pod that is an IP target", () => {
+  const ingress = (more = {}) => daemonSet("web", { startMs: 3000, stopMs: 5000, ...more });
+  const everywhere = { spec: { tolerations: [{ operator: "Exists" }] } };
+  const refresh = { Preferences: { MinHealthyPercentage: 100, MaxHealthyPercentage: 200 } };
+
+  it.each([
+    ["on an empty node", { objects: [ingress()] }],
+    ["beside other pods", { objects: [ingress(), deployment("other", { replicas: 2, stopMs: 25 * SECOND })] }],
+    ["on two nodes that leave together", { nodes: 2, objects: [ingress()] }],
+    ["under a budget that never opens", { objects: [ingress(), budget("web", { maxUnavailable: 0 })] }],
+    ["where it tolerates every taint", { objects: [ingress(everywhere), deployment("other")] }],
+    ["behind a Network Load Balancer", { objects: [ingress(slowToStop)], services: [{ ...byIp, kind: "network" }] }],
+    ["with invocations of 90 s", { objects: [ingress(slowToStop)], invocationSeconds: 90 }],
+  ])("costs no request %s", async (_, parts) => {
+    const run = await scaledIn(parts);
+    expect(run.failures()).toEqual([]);
+    expect(run.warnings).toEqual([]);
+    expect(run.signalled("web")).toHaveLength(run.ids.length);
+    expect(Math.max(...run.ended()) - Math.max(...run.signalled("web"))).toBeLessThan(140);
+  });
+
+  it("is stopped last, so that one which starts again gets no time to be healthy", async () => {
+    const objects = [ingress(everywhere), deployment("api", { startMs: 3000, stopMs: 5000 })];
+    const run = await scaledIn({ objects, services: [byIp, { targetType: "ip", app: "api" }] });
+    expect(run.signalled("web")[0] - run.signalled("api")[0]).toBeGreaterThan(300);
+    expect(run.failures()).toEqual([]);
+  });
+
+  it.each(["application", "network"])("stays until the new node's is healthy (%s)", async (kind) => {
+    const run = await behindBalancers({ spare: 0, objects: [ingress(slowToStop)], services: [{ ...byIp, kind }] });
+    run.aws.newTemplateVersion(GROUP);
+    run.aws.startRefresh(GROUP, refresh);
+    await run.drained();
+    expect(run.failures()).toEqual([]);
+  });
+
+  it("does not stay where no other is coming", async () => {
+    const run = await scaledIn({ spare: 0, objects: [ingress()] });
+    expect(run.ended()[0]).toBeLessThan(15);
+  });
+
+  it("is stopped at once on Spot, and does not start again", async () => {
+    const run = await behindBalancers({ ...setting, groups: [{ size: 1, spot: true }], objects: [ingress()] });
+    run.aws.interruptSpot(run.ids[0]);
+    await run.pass(5 * MINUTE);
+    expect(run.failures()).toEqual([]);
+    expect(run.kubelets.runs.filter(({ instanceId }) => instanceId === run.ids[0])).toHaveLength(1);
+  });
+
+  it("can start again on a node that returns from the warm pool", async () => {
+    const groups = [{ size: 1, warmPool: { state: "Stopped", reuse: true } }];
+    const run = await scaledIn({ groups, objects: [ingress()] });
+    expect(run.failures()).toEqual([]);
+    expect(run.world.nodeOf(run.ids[0])?.spec.taints ?? []).not.toContainEqual(
+      expect.objectContaining({ key: expect.stringContaining("node-drainer"), effect: "NoSchedule" }),
+    );
+  });
+
+  it("is the only DaemonSet pod that is stopped", async () => {
+    const run = await scaledIn({ objects: [ingress(), daemonSet("logs")] });
+    expect(run.signalled("logs")).toEqual([]);
+  });
+
+  it("is named by plan", async () => {
+    const run = await behindBalancers({ ...setting, objects: [ingress()] });
+    const asking = sessionIn(run.world, run.lambda).source.plan({ instanceId: run.ids[0] });
+    const [{ waits }] = (await run.world.clock.finish(asking)).nodes;
+    expect(waits.map(({ reason }) => reason)).toEqual([expect.stringMatching(/^DaemonSet pod default.web-.* to stop/)]);
   });
 });
 

@@ -85,6 +85,7 @@ export class Engine {
       optional,
       isHeld: ({ uid }) => held.has(uid),
       wasHeld: ({ uid }) => pass.overdue.has(uid),
+      isHookHeld: pass.hook.length > 0,
       isOver: (hold) => pass.moment.now >= this.endOf(hold, pass),
       doesWithout: (what) => this.givenUp.has(what),
     };
