@@ -53,12 +53,17 @@ export class Wire implements Transport {
     const { world, lambda } = this.invocation;
     const fault = this.fault("aws", AWS_FAULTS);
     const name = world.note && `${action} ${input.InstanceId ?? ""} ${input.LifecycleActionResult ?? ""}`.trim();
+    const sentAt = world.clock.now();
     if (fault) lambda.troubleAt[action.slice(0, action.indexOf(":"))] = world.clock.now();
     return this.exchange(name, fault, AWS_TIMEOUT_MS, () => {
       if (AWS_ERRORS[fault]) throw AWS_ERRORS[fault]();
       admitAwsCall(action, world);
       lambda.onAwsCall?.(action, input);
-      const output = lambda.gateway.perform(action, input, DRAINER_KEY);
+      // Without a token, an answer that is held up on its way reaches whichever wait is open by then. That is no verdict on it.
+      const strays =
+        input.LifecycleActionResult &&
+        world.aws.actionsOf(input.InstanceId).some(({ startedAt }) => startedAt > sentAt);
+      const output = lambda.gateway.perform(action, input, strays && fault === "slow" ? undefined : DRAINER_KEY);
       if (fault === "500 after the write") throw AWS_ERRORS[500]();
       return output;
     });

@@ -61,8 +61,11 @@ export function leftOver(truth: Truth): string | undefined {
       ),
     ) <
     truth.settings.readyTimeout + 3 * MINUTE;
+  // A Spot drain does not wait for the group's tags, and then goes by the function's own READY_TIMEOUT.
+  const wasUntagged =
+    truth.world.plan.byTag && [...truth.spotWarnedAt.values()].some((at) => truth.troubleSince(at, "autoscaling"));
   const stays = (name: string) =>
-    (name.startsWith("pace-") && isRecent) ||
+    (name.startsWith("pace-") && (isRecent || wasUntagged)) ||
     name.startsWith("group-") ||
     (name === "controls" && truth.settings.dryRun);
   const [lease] = cluster.store.all(

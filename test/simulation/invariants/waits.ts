@@ -111,8 +111,9 @@ export class Waits {
       this.heldAt.set(pod.metadata.uid, truth.now);
       return true;
     }
-    // That an unknown controller makes no successor shows only once the pod before is gone.
-    if (ownerKindOf(pod) && !replicas.controllerOf(pod) && replicas.besides(pod).some(isLeaving)) return true;
+    // That an unknown controller makes no successor shows only once the pod before is gone, also from a dead node.
+    const isEnding = (other) => isLeaving(other) || (!isReady(other) && replicas.servingSince.has(other.metadata.uid));
+    if (ownerKindOf(pod) && !replicas.controllerOf(pod) && replicas.besides(pod).some(isEnding)) return true;
     if (replicas.isHopeless(pod) || !isReady(pod) || (settings.keepServing === "off" && !replicas.mayRunTwice(pod)))
       return false;
     const goesElsewhere = (other) =>
