@@ -18,7 +18,7 @@ import type { Terms } from "./terms.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
 
-type Evicting = Needs<"cluster" | "confirm" | "lock" | "tracker">;
+type Evicting = Needs<"cluster" | "confirm" | "hearControls" | "lock" | "tracker">;
 type Rules = Terms & Pick<Situation, "slotOf" | "holdOn" | "lastCall">;
 
 /** Watches one node's pods and their budgets, and carries out what the planner decides. */
@@ -126,6 +126,7 @@ export class Evictor {
       !this.forced.has(pod.uid) && this.inFlight.size === 0 && clock.now() < rules.slotOf(pod).lastCallAt;
     await noteCutOff(this.job, plan, doomedIn(plan), isSpared);
     if (plan.moves.some(mayGo)) {
+      if (!plan.moves.every((move) => this.isInVain(move))) await this.job.hearControls();
       await this.job.confirm();
       if (clock.now() - plannedAt > SECOND / 10) plan = await this.plan(rules);
       if (!plan.moves.every(mayGo)) scope.wake();

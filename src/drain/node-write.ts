@@ -13,9 +13,9 @@ export const MAX_PATIENCE_MS = 90 * SECOND;
 export class NodeWrite {
   /** When a change that was given up is tried again. */
   retryAt = 0;
+  /** The change may yet be made: it is under way, or has failed without being refused. */
+  pending = false;
   private giveUpAt: number | undefined;
-  private writing: Promise<NodeView> | undefined;
-  private failing = false;
   private readonly warned = new Set<string>();
 
   constructor(
@@ -23,53 +23,47 @@ export class NodeWrite {
     private readonly what: string,
   ) {}
 
-  /** The change may yet be made: it is under way, or has failed without being refused. */
-  get pending(): boolean {
-    return this.writing !== undefined || this.failing;
-  }
-
   /** Returns the node as it is afterwards. Throws while a failure may yet pass. */
   async apply(seen: NodeView, edit: Edit, patienceMs: number, how?: "afresh"): Promise<NodeView> {
     const { clock, scope } = this.job;
     const now = clock.now();
     if (!edit(seen)) {
       this.giveUpAt = undefined;
-      this.failing = false;
+      this.pending = false;
+      this.retryAt = 0;
       return seen;
     }
     if (now < this.retryAt) return seen;
     const giveUpAt = Math.min(this.giveUpAt ?? Number.POSITIVE_INFINITY, now + patienceMs);
     this.giveUpAt = giveUpAt;
-    const waitMs = Math.max(giveUpAt - now, this.writing ? 0 : SECOND);
     try {
-      this.writing ??= this.write(seen, edit, how);
-      const { writing } = this;
-      const node = await within(clock, waitMs, writing);
+      const writing = this.write(seen, edit, how);
+      const node = await within(clock, Math.max(giveUpAt - now, SECOND), writing);
       if (node) return node;
+      // It may be held up in a webhook, or lost.
       writing.then(scope.wake, scope.wake);
       this.warn(seen, this.what, "the API server is slow to answer");
     } catch (error) {
       if (!isClusterError(error)) this.giveUpAt = undefined;
       if (!isClusterError(error) || (!isRefusal(error) && clock.now() < giveUpAt)) throw error;
-      this.retryAt = clock.now() + RETRY_MS;
       this.warn(seen, this.what, messageOf(error));
     }
+    this.retryAt = clock.now() + RETRY_MS;
     return seen;
   }
 
   private async write(seen: NodeView, edit: Edit, how?: "afresh"): Promise<NodeView> {
     const { tracker, cluster, confirm } = this.job;
     const onRefusal = (leftOut: string, error: unknown): void => this.warn(seen, leftOut, messageOf(error));
+    this.pending = true;
     try {
       const node = await tracker.edit(cluster.nodes, seen, edit, () => confirm(how), onRefusal);
       this.giveUpAt = undefined;
-      this.failing = false;
+      this.pending = false;
       return node;
     } catch (error) {
-      this.failing = !isRefusal(error);
+      this.pending &&= !isRefusal(error);
       throw error;
-    } finally {
-      this.writing = undefined;
     }
   }
 

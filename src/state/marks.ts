@@ -138,7 +138,7 @@ export const cordon =
     const marks = marksOf(node);
     const { work, since, interruptAt } = marks.leaving ?? {};
     const sameWait = since === leaving.since || interruptAt !== undefined || work === "deregistering";
-    const kept = sameWait ? marks.leaving : { bootId: node.bootId };
+    const kept = sameWait ? marks.leaving : { bootId: node.bootId, exitAt: marks.exclusion && marks.leaving?.exitAt };
     const ours = !node.cordoned || hasBareCordon(node) || marks.cordon;
     return patchFor(
       node,

@@ -64,10 +64,12 @@ export class Termination implements Task {
     return { ...verdict, unsignalled: isInterruption(this.job.work) };
   }
 
-  async timeUp(blocker: string, failed: boolean): Promise<Complete> {
+  async timeUp(blocker: string, failed: boolean): Promise<Next> {
     const { settings, tracker, work, lock } = this.job;
     if (!failed && !tracker.latest) return proceed("the instance has no node");
     const left = await this.drain?.podsLeft();
+    if (!left && !failed)
+      return wait({ kind: "error", detail: `its pods could not be listed; waiting for ${blocker}` });
     if (left?.length === 0 && !lock.noted.cutOff)
       return this.withForcedPods(proceed(`the node is empty; out of time while waiting for ${blocker}`));
 

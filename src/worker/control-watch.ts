@@ -71,13 +71,18 @@ export class ControlWatch {
     return release && `released by ${release.by}`;
   }
 
+  /** A watch can fall silent, so what cannot be undone rests on a read. */
+  async catchUp(): Promise<void> {
+    if (this.isDrain && !this.unread) await this.readSince(this.job.clock.now() - HEARD_WITHIN_MS);
+  }
+
   /** What comes in place of the task's next step, if anything does. */
   async beforeStep(): Promise<Next | undefined> {
     const { clock, cluster, lock, times } = this.job;
     if (this.unread && this.firstRead) await within(clock, LAST_LOOK_MS, this.firstRead);
-    // From half time on, holds and budgets give way by the deadline, and a watch can fall silent.
+    // From half time on, holds and budgets give way by the deadline.
     const isLate = clock.now() >= halfTime({ since: times.windowStart, deadline: times.deadline });
-    if (this.isDrain && isLate && !this.unread) await this.readSince(clock.now() - HEARD_WITHIN_MS);
+    if (isLate) await this.catchUp();
     if (this.released) return this.verdict(this.released);
     if (this.isDrain && lock.acquired && this.startedAt > times.deadline + LONG_OVERDUE_MS)
       times.heldUntil = clock.now() + AFTER_OUTAGE_MS;
@@ -137,11 +142,11 @@ export class ControlWatch {
     const { clock, times, settings, group, work } = this.job;
     const isLate = this.startedAt > times.deadline && waiting.blockers.some(({ pod }) => pod);
     const failing = hasFailed(waiting) || waiting.blockers.some(({ kind }) => kind === "no-answer");
-    const unwarned = failing || waiting.unsignalled || isLate;
     const spared = settings.onDrainTimeout !== "force" && outlivesAbandon(group, work);
+    const unwarned = (waiting.unsignalled || isLate) && !spared;
     // A cluster that fails now and then gets several tries.
     if (failing) this.overtimes.most = MOST_OVERTIMES;
-    if (!unwarned || spared || this.overtimes.used >= this.overtimes.most) return undefined;
+    if (!(failing || unwarned) || this.overtimes.used >= this.overtimes.most) return undefined;
     this.overtimes.used++;
     times.heldUntil = times.overtimeUntil = clock.now() + OVERTIME_MS;
     return { ...waiting, wakeAt: clock.now() };

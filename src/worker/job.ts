@@ -22,6 +22,8 @@ export interface Job extends Runtime {
   tracker: NodeTracker;
   /** Throws unless the action is still open. Call it before each change to the cluster. */
   confirm(how?: "afresh"): Promise<void>;
+  /** Brings `times` up to date with the controls. Call it before evicting. */
+  hearControls(): Promise<void>;
   /** Lets the invocation's other drains begin. */
   cordonDone(): void;
 }
@@ -64,8 +66,11 @@ export interface Task {
   lookAhead?(): Promise<void>;
   /** Throws when it cannot know. */
   step(): Promise<Next>;
-  /** The verdict at the deadline. `failed` says that the last step threw, and `waitedFor` is then its error. */
-  timeUp(waitedFor: string, failed: boolean): Promise<Complete>;
+  /**
+   * The verdict at the deadline. `failed` says that the last step threw, and `waitedFor` is then its error. Otherwise a
+   * read that the verdict needs can fail too, and that is returned.
+   */
+  timeUp(waitedFor: string, failed: boolean): Promise<Next>;
   /** After the action has ended, by us or not. */
   tidy?(): Promise<void>;
 }

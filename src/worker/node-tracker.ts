@@ -1,4 +1,5 @@
 import { MINUTE, SECOND, within } from "../base/clock.ts";
+import { getOrAdd } from "../base/collections.ts";
 import type { Scope } from "../base/scope.ts";
 import type { Cluster, Live } from "../model/cluster.ts";
 import type { Machine } from "../model/machine.ts";
@@ -23,6 +24,7 @@ export class NodeTracker {
   private written: { node: NodeView; supersedes: Set<string> } | undefined;
   private expectingChange = false;
   private firstRead: Promise<unknown> | undefined;
+  private readonly finding = new Map<boolean, Promise<NodeView | undefined>>();
   private readonly polls: Scope;
 
   constructor(
@@ -54,27 +56,15 @@ export class NodeTracker {
    * The node, or `undefined` if there is none yet. Unless `thorough`, a large cluster is not read in full: a node with
    * an unusual name is then found only when it registers or changes.
    */
-  async find(thorough: boolean): Promise<NodeView | undefined> {
-    const followed = await this.readFollowed();
-    // A silent Node may be the leftover of a kubelet that has registered again under another name.
-    const node = followed && !isSilent(followed) ? followed : ((await this.look(thorough)) ?? followed);
-    if (node && node.uid !== followed?.uid) {
-      this.followed?.live.stop();
-      this.followed = { live: this.rt.cluster.nodes.followNamed(node.name, this.scope), uid: node.uid };
-    } else if (node && node !== followed && !isSilent(node)) {
-      // The search knows better, so this watch has fallen behind.
-      await this.followed?.live.reload();
-    }
-    if (node && !isSilent(node)) this.endSearch();
-    if (node) this.latest = node.uid === followed?.uid && isSilent(node) ? followed : node;
-    return node && this.latest;
+  find(thorough: boolean): Promise<NodeView | undefined> {
+    return getOrAdd(this.finding, thorough, () => this.locate(thorough).finally(() => this.finding.delete(thorough)));
   }
 
   /** As `find`, from lists read at `time` or later: no verdict rests on a watch alone. */
   async findAsOf(time: number): Promise<NodeView | undefined> {
     const lists = [this.followed?.live, this.search?.thorough ? this.search.live : undefined];
     for (const live of lists) if (live && live.listedAt() < time) await live.reload();
-    return this.find(true);
+    return this.locate(true);
   }
 
   /** Returns the node as it is afterwards; throws if it has gone. */
@@ -95,6 +85,22 @@ export class NodeTracker {
     if (edited !== node) this.written = { node: edited, supersedes };
     this.latest = edited;
     return edited;
+  }
+
+  private async locate(thorough: boolean): Promise<NodeView | undefined> {
+    const followed = await this.readFollowed();
+    // A silent Node may be the leftover of a kubelet that has registered again under another name.
+    const node = followed && !isSilent(followed) ? followed : ((await this.look(thorough)) ?? followed);
+    if (node && node.uid !== followed?.uid) {
+      this.followed?.live.stop();
+      this.followed = { live: this.rt.cluster.nodes.followNamed(node.name, this.scope), uid: node.uid };
+    } else if (node && node !== followed && !isSilent(node)) {
+      // The search knows better, so this watch has fallen behind.
+      await this.followed?.live.reload();
+    }
+    if (node && !isSilent(node)) this.endSearch();
+    if (node) this.latest = node.uid === followed?.uid && isSilent(node) ? followed : node;
+    return node && this.latest;
   }
 
   private async readFollowed(): Promise<NodeView | undefined> {

@@ -1,4 +1,4 @@
-import { backoff, SECOND } from "../base/clock.ts";
+import { backoff, SECOND, within } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
 import { isLasting } from "../base/errors.ts";
 import type { Scope } from "../base/scope.ts";
@@ -46,6 +46,11 @@ export class Reads {
   /** The same, for an answer that does not depend on who asks. */
   common<T>(key: string, maxAgeMs: number, read: () => Promise<T>): Promise<T> {
     return this.ask(this.shared, key, maxAgeMs, read, false);
+  }
+
+  /** The same, where it only settles a race, and so is worth no wait. `undefined` if it fails or is slow. */
+  ifAtHand<T>(key: string, maxAgeMs: number, read: () => Promise<T>): Promise<T | undefined> {
+    return this.common(key, maxAgeMs, () => within(this.scope.clock, SECOND / 2, read()).catch(() => undefined));
   }
 
   /** The latest answer. Another is fetched beside the loop at that interval, for as long as the loop keeps asking. */

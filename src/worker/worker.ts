@@ -43,13 +43,15 @@ type Ending = Pick<Answer, "outcome" | "reason" | "result">;
 
 /** Sees one instance's wait through: holds the lock, keeps the hook alive, steps the task, and completes. */
 export function work(rt: Runtime, assignment: Assignment, taskFor: (job: Job) => Task): Promise<Answer> {
-  const job = jobFor(rt, assignment);
-  return new Worker(job, taskFor(job), assignment).run();
+  const basics = jobFor(rt, assignment);
+  const controls = new ControlWatch(basics);
+  const job = { ...basics, hearControls: () => controls.catchUp() };
+  return new Worker(job, taskFor(job), controls, assignment).run();
 }
 
 const failure = (error: unknown): Wait => wait({ kind: "error", detail: messageOf(error) });
 
-function jobFor(rt: Runtime, assignment: Assignment): Job {
+function jobFor(rt: Runtime, assignment: Assignment): Omit<Job, "hearControls"> {
   const { group, instanceId, action, hookless = "spot", eventTime, origin, cordonDone = () => {} } = assignment;
   const work = action?.work ?? hookless;
   const scope = rt.scope.child();
@@ -75,16 +77,15 @@ class Worker {
   private lookingAhead: Promise<void> | undefined;
   private readonly report: BlockerReport;
   private readonly taker: LockTaker;
-  private readonly controls: ControlWatch;
 
   constructor(
     private readonly job: Job,
     private readonly task: Task,
+    private readonly controls: ControlWatch,
     private readonly assignment: Assignment,
   ) {
     this.report = new BlockerReport(job);
     this.taker = new LockTaker(job);
-    this.controls = new ControlWatch(job);
   }
 
   async run(): Promise<Answer> {
@@ -182,7 +183,8 @@ class Worker {
     if (instead) return instead;
     const verdict = await this.task.timeUp(describeBlockers(waiting.blockers), hasFailed(waiting));
     // A verdict takes calls, during which a pause or an extension can come.
-    return clock.now() < times.deadline ? waiting : verdict;
+    if (clock.now() < times.deadline) return waiting;
+    return verdict.kind === "wait" ? this.atDeadline(verdict) : verdict;
   }
 
   /** An invocation that has just taken over may have made a last call, or be moving pods. Only a renewal tells. */

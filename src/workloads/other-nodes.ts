@@ -1,4 +1,4 @@
-import { MINUTE, SECOND, within } from "../base/clock.ts";
+import { MINUTE, SECOND } from "../base/clock.ts";
 import { mapLimited, unique } from "../base/collections.ts";
 import type { Instance } from "../model/group.ts";
 import { stateOf, workFor } from "../model/instance-state.ts";
@@ -13,7 +13,7 @@ import { isScaledDown, type Marks, parseMarks } from "../state/marks.ts";
 import type { Reads } from "../worker/reads.ts";
 import type { Reader } from "../worker/runtime.ts";
 import { hasOthers, nodeStaysOrComes } from "./room.ts";
-import type { Viewpoint } from "./workloads.ts";
+import type { Afresh, Viewpoint } from "./workloads.ts";
 
 export const FRESH_MS = 5 * SECOND;
 
@@ -40,12 +40,12 @@ export class OtherNodes {
   }
 
   /** The marks of the other nodes that are being drained. */
-  async drains({ node, group }: Viewpoint, since?: number): Promise<Map<string, Marks>> {
+  async drains({ node, group }: Viewpoint, afresh?: Afresh): Promise<Map<string, Marks>> {
     const { cluster, clock } = this.reader;
     // Those that leave together are cordoned within moments of each other.
-    const isRace =
-      since && this.isGroupFresh && group && leavingSiblings({ group, instanceId: node.instanceId ?? "" }).length > 0;
-    const maxAgeMs = isRace ? 0 : Math.min(FRESH_MS, clock.now() - (since ?? 0));
+    const siblings = group && this.isGroupFresh ? leavingSiblings({ group, instanceId: node.instanceId ?? "" }) : [];
+    const isRace = afresh && "lease" in afresh && siblings.length > 0;
+    const maxAgeMs = isRace ? 0 : Math.min(FRESH_MS, clock.now() - (afresh?.since ?? 0));
     const all = await this.reads.common("drains", maxAgeMs, async () =>
       (await cluster.peers.cordonedNodes()).map(({ name, marks }) => ({ name, marks: parseMarks(marks) })),
     );
@@ -91,12 +91,9 @@ export class OtherNodes {
   }
 
   private async goingAmong(ids: string[], own: readonly Instance[]): Promise<string[]> {
-    const { cloud, clock } = this.reader;
-    // It only settles a race, so it is not worth a wait.
+    const { cloud } = this.reader;
     const ask = (what: string, maxAgeMs: number, some: string[], read: () => Promise<Array<{ id: string }>>) =>
-      some.length > 0
-        ? this.reads.common(`${what} ${some}`, maxAgeMs, () => within(clock, SECOND / 2, read()).catch(() => []))
-        : [];
+      some.length > 0 ? this.reads.ifAtHand(`${what} ${some}`, maxAgeMs, read) : [];
     // Those that leave with this node's group have been cordoned.
     const foreign = ids.filter((id) => !own.some((each) => each.id === id));
     // The Node of a machine that has just ended passes for Ready a minute longer.

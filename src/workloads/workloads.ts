@@ -35,11 +35,13 @@ export interface Viewpoint {
   isGoing(pod: PodView): boolean;
 }
 
+/** For a decision that must rest on no earlier read, with its namespace's Lease if that has just been read. */
+export type Afresh = { since: number; lease?: LeaseView };
+
 interface Options {
   /** Workloads to ask about besides, which may have no pod on the node any more. */
   also?: readonly Workload[];
-  /** For a decision that must rest on no earlier read, with its namespace's Lease if that has just been read. */
-  afresh?: { since: number; lease?: LeaseView };
+  afresh?: Afresh;
 }
 
 type Subject = { workload: Workload; pods: PodView[]; controller?: Controller };
@@ -93,7 +95,7 @@ export class Workloads {
     if (asked.length === 0) return [];
     const [subjects, drains, hasRoom] = await Promise.all([
       mapLimited(asked, 20, async (each) => ({ ...each, controller: await this.controllerOf(each) })),
-      this.nodes.drains(from, afresh?.since),
+      this.nodes.drains(from, afresh),
       this.nodes.hasRoom(from),
     ]);
     const own = groupByTitle(from.pods);

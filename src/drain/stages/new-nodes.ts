@@ -1,4 +1,4 @@
-import { SECOND, within } from "../../base/clock.ts";
+import { SECOND } from "../../base/clock.ts";
 import type { Group } from "../../model/group.ts";
 import { isAboutToLaunch, stateOf } from "../../model/instance-state.ts";
 import { leavingSiblings } from "../../policy/crowd.ts";
@@ -34,9 +34,8 @@ function groupOnceLaunched({ reads, cloud, node, now, terms }: Cue, group: Group
 }
 
 /** A launch can be abandoned, or the instance sent back to the warm pool. Not knowing changes nothing. */
-async function stillCounts({ reads, cloud, clock }: Cue, instanceId: string): Promise<boolean> {
-  const read = () => within(clock, SECOND / 2, cloud.groups.members([instanceId])).catch(() => undefined);
-  const members = await reads.common(`member ${instanceId}`, RECHECK_MS, read);
+async function stillCounts({ reads, cloud }: Cue, instanceId: string): Promise<boolean> {
+  const members = await reads.ifAtHand(`member ${instanceId}`, RECHECK_MS, () => cloud.groups.members([instanceId]));
   return members?.some((member) => stateOf(member).counts) ?? true;
 }
 
