@@ -29,7 +29,8 @@ const SLOW_MS = 2 * SECOND;
 const keptBy =
   ({ service, pods }: Holding) =>
   ({ uid }: PodView): Kept | undefined => {
-    const hold = service ?? pods.get(uid);
+    const own = pods.get(uid);
+    const hold = own?.firm ? own : (service ?? own);
     return hold && { ...hold.blocker, firm: hold.firm };
   };
 

@@ -110,6 +110,10 @@ export interface Stage<Facts = unknown> {
 
 export const uidsOf = (pods: readonly PodView[]): string[] => pods.map(({ uid }) => uid);
 
+/** The pods that go in this pass unless a firm hold keeps them, as their latest start has come. */
+export const dueIn = ({ imminent, now, slotOf }: Scene): PodView[] =>
+  imminent.filter((pod) => now >= slotOf(pod).startAt);
+
 /** Something to say in the log, once. */
 export const warning = (message: string): Action => ({
   what: message,

@@ -12,7 +12,7 @@ import { pause } from "./stages/pause.ts";
 import { harmDone, noHarm, noRoom, onlyForPods } from "./stages/scale-down.ts";
 import { siblings } from "./stages/siblings.ts";
 import { successorFirst } from "./stages/successor-first.ts";
-import { turn } from "./stages/turn.ts";
+import { turn, turnIfFirm } from "./stages/turn.ts";
 import { volumes } from "./stages/volumes.ts";
 
 /** Any of these can keep the node in service. Those after the first that does are not asked. */
@@ -37,4 +37,4 @@ const WHILE_TENTATIVE: readonly Stage[] = [noRoom, successorFirst, onlyForPods(l
 export const stagesFor = (work: Work): Record<"before" | "during" | "due", readonly Stage[]> =>
   WORK[work].tentative
     ? { before: [], during: WHILE_TENTATIVE, due: [] }
-    : { before: BEFORE_LEAVING, during: [...WHILE_LEAVING, harmDone], due: [pace] };
+    : { before: BEFORE_LEAVING, during: [...WHILE_LEAVING, harmDone], due: [turnIfFirm, pace] };

@@ -5,7 +5,7 @@ import type { PodView } from "../../model/pod.ts";
 import { WORK } from "../../model/work.ts";
 import { latestExit } from "../../policy/timetable.ts";
 import type { Job } from "../../worker/job.ts";
-import { type Action, type Cue, type Hold, type Scene, type Stage, uidsOf, warning } from "../stage.ts";
+import { type Action, type Cue, dueIn, type Hold, type Scene, type Stage, uidsOf, warning } from "../stage.ts";
 import { stagesFor } from "../stages.ts";
 import { Actions } from "./actions.ts";
 import { Clocks, type Moment } from "./clocks.ts";
@@ -60,9 +60,10 @@ export class Engine {
       pass.scene = await begin();
       await this.askAll(stagesFor(scene.work).during, pass, uidsOf(scene.toEvict));
     } else if (pass.service && !pass.service.firm) {
-      // Nothing can hold these any more, but other drains must learn that they go.
-      const next = scene.imminent.filter((pod) => scene.now >= scene.slotOf(pod).startAt);
-      await this.askAll(stagesFor(scene.work).due, { ...this.newPass({ ...scene, next }), actions: pass.actions }, []);
+      // Only a firm hold can keep these any more, and other drains must learn that they go.
+      const due = { ...this.newPass({ ...scene, next: dueIn(scene) }), actions: pass.actions };
+      await this.askAll(stagesFor(scene.work).due, due, uidsOf(due.scene.next));
+      for (const [uid, hold] of due.pods) if (hold.firm) pass.pods.set(uid, hold);
     }
     this.clocks.endPass(clock.now(), !!pass.service && !!scene.pause);
     if (this.clocks.changed) lock.note({ holds: this.clocks.stored }, "no hurry");
@@ -202,7 +203,7 @@ export class Engine {
     for (const pod of uids.size > 0 ? toEvict : []) {
       const earlier = pass.pods.get(pod.uid);
       // A reason that is about to pass says less than one that lasts.
-      const yields = !earlier || (!earlier.firm && traitsOf(earlier.blocker).pod === "next");
+      const yields = !earlier || (!earlier.firm && (hold.firm || traitsOf(earlier.blocker).pod === "next"));
       if (uids.has(pod.uid) && yields && lastsFor(pod)) pass.pods.set(pod.uid, hold);
     }
     return true;

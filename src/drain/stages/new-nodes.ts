@@ -3,6 +3,7 @@ import type { Group } from "../../model/group.ts";
 import { isAboutToLaunch, stateOf } from "../../model/instance-state.ts";
 import { leavingSiblings } from "../../policy/crowd.ts";
 import { whyUnusable } from "../../policy/readiness.ts";
+import { latestExit } from "../../policy/timetable.ts";
 import { interruptionOf, marksOf } from "../../state/marks.ts";
 import { NodeTracker } from "../../worker/node-tracker.ts";
 import type { Cue, Hold, Stage } from "../stage.ts";
@@ -65,9 +66,11 @@ async function readLaunches(cue: Cue, known: Group): Promise<Launches> {
 /** The instances that the group was launching, or about to, when the drain began: evicted pods should find them Ready. */
 export const newNodes: Stage<Launches> = {
   async read(cue) {
-    const { group, node, toEvict, terms, now, slotOf } = cue;
+    const { group, node, toEvict, terms, now, slotOf, settings } = cue;
     // A node that has had to leave service for lack of time still keeps its pods for them.
-    const goesOn = cue.waitingFor.some(({ kind }) => kind === "launch" || kind === "replacement");
+    const goesOn =
+      cue.waitingFor.some(({ kind }) => kind === "launch" || kind === "replacement") ||
+      (now >= latestExit(terms) && now < terms.since + settings.readyTimeout);
     const waiting = (goesOn || !marksOf(node).leaving?.begun) && toEvict.some((pod) => now < slotOf(pod).startAt);
     if (!group || !waiting || terms.kubeletDead || terms.urgent) return undefined;
     return cue.optional("The group's new nodes", readLaunches(cue, group));

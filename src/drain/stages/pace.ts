@@ -8,7 +8,7 @@ import { paceLease, paceLeaseOf, takingsIn, withClaims } from "../../state/pace-
 import { isProtected, needsSuccessorFirst, type Standing, whyDark } from "../../workloads/standing.ts";
 import { PINNED } from "../../workloads/successor.ts";
 import { darkReport } from "../dark-report.ts";
-import { type Action, type Cue, type Hold, type Stage, uidsOf } from "../stage.ts";
+import { type Action, type Cue, dueIn, type Hold, type Stage, uidsOf } from "../stage.ts";
 
 /** How long a claim is acted on. Other drains heed it for much longer. */
 const USE_CLAIM_MS = 10 * SECOND;
@@ -163,9 +163,7 @@ export const pace: Stage<Standing[]> = {
       // Its unready pods wait for the claim too, which records how many served before any went.
       const unready = pods.filter((pod) => !pod.ready && pod.node === cue.node.name);
       claims.push(...toClaim.map((pod) => ({ pod, with: unready })));
-      const goesAnyway =
-        standing.lapses &&
-        kept.some((pod) => uidsOf(cue.imminent).includes(pod.uid) && cue.now >= cue.slotOf(pod).startAt);
+      const goesAnyway = standing.lapses && dueIn(cue).some(({ uid }) => uidsOf(kept).includes(uid));
       if (!standing.guarded && (goesAnyway || isUnrecorded(standing)))
         claims.push(...kept.map((pod) => ({ pod, with: [] })));
       const inVain = isOwedPods(standing) && own.find(({ blocker }) => blocker.kind === "no-successor");

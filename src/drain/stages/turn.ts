@@ -109,3 +109,9 @@ export const turn: Stage<Turns> = {
     return full ? { holds: [hold] } : { actions: [take(lacking, live, { ...hold, firm: false })] };
   },
 };
+
+/** For a drain that something else keeps in service. It takes no turn yet, but a pod that needs one still waits. */
+export const turnIfFirm: Stage<Turns> = {
+  read: turn.read,
+  decide: (cue, turns) => ({ holds: turn.decide(cue, turns).holds?.filter(({ firm }) => firm) }),
+};
