@@ -50,6 +50,8 @@ export class ScaleDown implements Task {
     }
 
     if (!marksOf(node).leaving?.moved) {
+      if (!this.drain && this.wasOurs && clock.now() >= times.deadline)
+        return this.giveUp("its time ran out while no invocation could work on it");
       this.drain ??= await this.begin(node);
       if (!this.drain && !isDrained(node)) return proceed("no pod is at risk any more");
       const waiting = await this.drain?.step(node);

@@ -165,8 +165,9 @@ function awaited(seen: Observed, on: { coming: PodView[]; unready: PodView[]; ta
   // A pod from before the drains may still be starting, unless it has had its time or is of a version that never served.
   const mayRecover = (pod: PodView): boolean => !pod.failing && revisions.has(pod.owner?.name);
   const mayYetStart = (pod: PodView): boolean =>
-    mayRecover(pod) && now < (pod.startedAt ?? pod.createdAt) + readyTimeout;
-  // One that is still starting here goes first, and then starts elsewhere.
+    mayRecover(pod) &&
+    (now < (pod.startedAt ?? pod.createdAt) + readyTimeout || (pod.node === node && hasBeenReady(pod)));
+  // One that is starting here, or has served, goes first, and then starts elsewhere.
   const unready = [...on.unready, ...pods.filter((pod) => pod.node === node && isLive(pod) && !pod.ready)];
 
   const inTheWay = on.missing > 0 ? pods.filter(holdsSuccessorBack) : [];
@@ -179,7 +180,7 @@ function awaited(seen: Observed, on: { coming: PodView[]; unready: PodView[]; ta
   // A pod that is down may be the very one that is missing, or the one behind which a StatefulSet creates none.
   if (on.missing > 0 && seen.controller && unready.some(mayRecover)) return "pod";
   // Where nothing tells how many it wants, a pod that has only just been told to stop is about to be made up for.
-  const isOwed = (pod: PodView): boolean => pod.node !== node && now < deletedAt(pod) + REACTS_MS;
+  const isOwed = (pod: PodView): boolean => now < deletedAt(pod) + REACTS_MS;
   return on.missing > 0 || (!seen.controller && pods.some(isOwed)) ? "controller" : undefined;
 }
 
