@@ -1,6 +1,7 @@
 import { MINUTE, SECOND } from "../../../src/base/clock.ts";
 import { activeRefresh, launchVersion } from "../../sandbox/aws/groups.ts";
 import type { LifecycleAction } from "../../sandbox/aws/model.ts";
+import { isReady } from "../../sandbox/memory/eviction.ts";
 import { DRAINER_KEY } from "../wire.ts";
 import { isNearLimit, isUp } from "./no-pod-lost.ts";
 import { isLeaving, podsToMove } from "./pods.ts";
@@ -70,7 +71,10 @@ export function hooksEndInTime(truth: Truth) {
       ...(leadMs > 0 ? aws.instancesOf(group, "Terminating").map(() => ({})) : []),
     ];
     const changedAt = truth.readyChangedAt.get(instanceId);
-    const failedWhileHeld = changedAt > startedAt && usableSince(truth, instanceId) === undefined;
+    // A kubelet's death shows only after a while.
+    const node = world.nodeOf(instanceId);
+    const isUnseen = node && isReady(node) && !world.kubeletOf.get(instanceId).alive;
+    const failedWhileHeld = changedAt > startedAt && usableSince(truth, instanceId) === undefined && !isUnseen;
     if (failedWhileHeld && earlier.length > 0) return Math.max(deadline, changedAt + truth.settings.readyTimeout);
     return Math.max(deadline, ...earlier.map(({ endedAt = truth.now }) => endedAt));
   };

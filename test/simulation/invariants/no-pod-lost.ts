@@ -22,8 +22,10 @@ const LAST_NOTICE_MS = 2 * MINUTE;
 export const isNearLimit = (truth: Truth, action: LifecycleAction, aheadMs = 0) =>
   truth.now + aheadMs >= truth.limitOf(action) - truth.leadOf(action.group) - 2 * MINUTE - SECOND;
 
-export const isUp = (truth: Truth, action: LifecycleAction, aheadMs = 0, ordersAsOf = truth.now) =>
-  isNearLimit(truth, action, aheadMs) || truth.now + aheadMs >= truth.deadlineOf(action, ordersAsOf) - EARLY_MS;
+/** An order has five seconds to be heard, so one that has only just come may not count yet. */
+export const isUp = (truth: Truth, action: LifecycleAction, aheadMs = 0) =>
+  isNearLimit(truth, action, aheadMs) ||
+  [0, HEARD_WITHIN_MS].some((ago) => truth.now + aheadMs >= truth.deadlineOf(action, truth.now - ago) - EARLY_MS);
 
 export function noPodIsLost(truth: Truth) {
   const { world, lambda } = truth;
@@ -141,15 +143,12 @@ export function noPodIsLost(truth: Truth) {
       truth.violated(INVARIANT, `Pod ${name} got ${granted} s of grace, not ${own} s`);
     if (cause.verb !== "delete" && !(running && granted < own)) return;
     // How soon a budget may give way is the timetable's matter.
-    // An eviction that is on its way cannot be given the time that an order has only just added.
-    const heardBy = truth.now - HEARD_WITHIN_MS;
     const due = (action: LifecycleAction) =>
       action.transition === "terminate" &&
-      (granted === own || !running || isUp(truth, action, own * SECOND + FORCE_MARGIN_MS, heardBy)) &&
+      (granted === own || !running || isUp(truth, action, own * SECOND + FORCE_MARGIN_MS)) &&
       truth.since(action.endedAt ?? truth.now) < 2 * MINUTE;
     const isDoomed = (action: LifecycleAction) =>
-      !truth.outlivesAbandon(action) &&
-      isUp(truth, action, Math.min(own * SECOND, LAST_NOTICE_MS) + FORCE_MARGIN_MS, heardBy);
+      !truth.outlivesAbandon(action) && isUp(truth, action, Math.min(own * SECOND, LAST_NOTICE_MS) + FORCE_MARGIN_MS);
     if (truth.since(truth.spotWarnedAt.get(id)) < SPOT_NOTICE_MS + MINUTE || truth.isReleased(id)) return;
     if (aws.actionsOf(id).some((action) => due(action) && (forces || isDoomed(action)))) return;
     // Before its hook opens, the machine has the deregistration delay and then the timeout.
