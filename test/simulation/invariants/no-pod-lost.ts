@@ -7,7 +7,7 @@ import { DRAINER_KEY } from "../wire.ts";
 import { DRAINER } from "../world.ts";
 import { HEARD_WITHIN_MS } from "./orders.ts";
 import { graceOf, isDaemonOrMirror, isDaemonTarget, isLeaving, mayHaveReturned, ownerKindOf } from "./pods.ts";
-import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
+import { isWarmUp, SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
 const INVARIANT = "2 (no pod is lost)";
 
@@ -71,9 +71,9 @@ export function noPodIsLost(truth: Truth) {
       truth.violated(INVARIANT, `CONTINUE for ${id} while a volume is still attached to it`);
   };
 
-  /** With ABANDON the machine goes all the same, unless its group retains it or it runs on in the pool. */
+  /** With ABANDON, or at the end of a warm-up, the machine goes all the same, unless its group retains it or it runs on in the pool. */
   const checkNotice = (action: LifecycleAction) => {
-    const { instanceId: id, startedAt } = action;
+    const { instanceId: id, startedAt, result } = action;
     if (truth.outlivesAbandon(action)) return;
     if (world.sabotaged.has(id) || !world.nodeOf(id) || world.outage || wasLost(world, "signals", startedAt)) return;
     const lately = truth.now - 2 * LAST_NOTICE_MS;
@@ -82,6 +82,8 @@ export function noPodIsLost(truth: Truth) {
       lambda.crashedAt.some((at) => at > lately) ||
       world.plan.obstacle ||
       world.plan.invocationSeconds < 200;
+    // No call is repeated past the end of a warm-up.
+    if (hindered && isWarmUp(action)) return;
     const halfMs = truth.timeoutOf(action) / 2;
     for (const { uid, name, signalledAt } of world.kubeletOf.get(id).running()) {
       const pod = truth.pods.get(uid);
@@ -92,11 +94,12 @@ export function noPodIsLost(truth: Truth) {
       )
         continue;
       const dueMs = Math.min(graceOf(pod), LAST_NOTICE_MS, halfMs, truth.since(truth.boundAt.get(uid))) - EARLY_MS;
-      if (!signalledAt) return truth.violated(INVARIANT, `ABANDON for ${id}, whose pod ${name} was never told to stop`);
+      if (!signalledAt)
+        return truth.violated(INVARIANT, `${result} for ${id}, whose pod ${name} was never told to stop`);
       if (!hindered && truth.since(signalledAt) < dueMs)
         return truth.violated(
           INVARIANT,
-          `ABANDON for ${id} only ${truth.since(signalledAt) / SECOND} s after pod ${name} was told to stop`,
+          `${result} for ${id} only ${truth.since(signalledAt) / SECOND} s after pod ${name} was told to stop`,
         );
     }
   };
@@ -121,9 +124,10 @@ export function noPodIsLost(truth: Truth) {
   aws.onAction((action) => {
     if (action.caller !== DRAINER_KEY || action.result !== "CONTINUE" || truth.settings.dryRun) return;
     if (truth.isReleased(action.instanceId)) return;
-    const warmsUp = action.transition === "launch" && action.destination === "WarmPool";
+    const warmsUp = isWarmUp(action);
     // A pause or an extension cannot be read in an outage.
     const isBlind = world.outage && truth.since(action.startedAt) >= truth.timeoutOf(action) - EARLY_MS;
+    if (warmsUp && isUp(truth, action) && world.kubeletOf.has(action.instanceId)) checkNotice(action);
     if (action.transition === "launch" && (!warmsUp || isUp(truth, action) || isBlind)) return;
     const left = world.kubeletOf
       .get(action.instanceId)
@@ -144,13 +148,13 @@ export function noPodIsLost(truth: Truth) {
     if (cause.verb !== "delete" && !(running && granted < own)) return;
     // How soon a budget may give way is the timetable's matter.
     const due = (action: LifecycleAction) =>
-      action.transition === "terminate" &&
+      (action.transition === "terminate" || isWarmUp(action)) &&
       (granted === own || !running || isUp(truth, action, own * SECOND + FORCE_MARGIN_MS)) &&
       truth.since(action.endedAt ?? truth.now) < 2 * MINUTE;
     const isDoomed = (action: LifecycleAction) =>
       !truth.outlivesAbandon(action) && isUp(truth, action, Math.min(own * SECOND, LAST_NOTICE_MS) + FORCE_MARGIN_MS);
     if (truth.since(truth.spotWarnedAt.get(id)) < SPOT_NOTICE_MS + MINUTE || truth.isReleased(id)) return;
-    if (aws.actionsOf(id).some((action) => due(action) && (forces || isDoomed(action)))) return;
+    if (aws.actionsOf(id).some((action) => due(action) && ((forces && !isWarmUp(action)) || isDoomed(action)))) return;
     // Before its hook opens, the machine has the deregistration delay and then the timeout.
     const leadMs = truth.leadOf(aws.machine(id).group);
     const outlastsMachine =

@@ -96,6 +96,8 @@ export function noPodLeavesEarly(truth: Truth, timetable: Timetable) {
   cluster.store.listen(KINDS.pods, ({ object, previous: pod, cause }) => {
     if (cause?.user !== DRAINER || !isLeaving(object) || isLeaving(pod) || isDaemonTarget(world, pod)) return;
     const { name, uid } = pod.metadata;
+    // no-pod-lost.ts judges a deletion in a warm-up.
+    if (aws.stateOf(instanceUnder(truth, pod))?.startsWith("Warmed:Pending")) return;
     const earlyMs = timetable.soonest(pod) - truth.now;
     const early = `${Math.round(earlyMs / SECOND)} s before it had to go`;
     if (cause.verb === "delete" && earlyMs > 0)

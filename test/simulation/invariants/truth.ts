@@ -16,6 +16,9 @@ export const SPOT_NOTICE_MS = 2 * MINUTE;
 /** "Well after the deadline", for a Spot warning that came to nothing. */
 export const FALSE_WARNING_MS = SPOT_NOTICE_MS + 5 * MINUTE;
 
+export const isWarmUp = ({ transition, destination }: LifecycleAction) =>
+  transition === "launch" && destination === "WarmPool";
+
 /** A node's labels, annotations, taints and cordon, each under a name of its own. */
 export function marksOn(node): Map<string, string> {
   const marks = new Map();
@@ -183,9 +186,11 @@ export class Truth {
   }
 
   /** Whether an ABANDON leaves the machine running: retained, or in a pool of running instances. */
-  outlivesAbandon({ group, destination }: LifecycleAction) {
+  outlivesAbandon({ group, destination, transition }: LifecycleAction) {
     const { retainOnAbandon, warmPool } = this.world.aws.group(group);
-    return retainOnAbandon || (destination === "WarmPool" && warmPool?.state === "Running");
+    return (
+      (retainOnAbandon && transition === "terminate") || (destination === "WarmPool" && warmPool?.state === "Running")
+    );
   }
 
   /** When the action's time is up, if the function has seen it from the start. */
