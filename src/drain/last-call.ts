@@ -1,6 +1,6 @@
 import { SECOND, within } from "../base/clock.ts";
 import { type Blocker, traitsOf } from "../model/blocker.ts";
-import { outlivesAbandon } from "../model/group.ts";
+import { outlivesDeadline } from "../model/group.ts";
 import { LAST_CALL_MS } from "../policy/timetable.ts";
 import type { Needs } from "../worker/job.ts";
 import type { Reads } from "../worker/reads.ts";
@@ -15,10 +15,10 @@ const KNOWN_FOR_MS = 10 * SECOND;
 export async function lastCallFor(
   { cloud, clock, group, work }: Needs<"cloud">,
   reads: Reads,
-  { force, urgent, deadline, overtime }: Terms,
+  { force, deadline, overtime }: Terms,
   blockers: readonly Blocker[],
 ): Promise<boolean> {
-  if (force || urgent || !(overtime || blockers.some((blocker) => traitsOf(blocker).pod === "blocked"))) return false;
+  if (force || !(overtime || blockers.some((blocker) => traitsOf(blocker).pod === "blocked"))) return false;
   const from = deadline - LAST_CALL_MS - KNOWN_FOR_MS;
   if (clock.now() < from) {
     reads.wakeAt = Math.min(reads.wakeAt, from);
@@ -26,5 +26,5 @@ export async function lastCallFor(
   }
   const reading = reads.polled("the group", KNOWN_FOR_MS, () => cloud.groups.named(group.name));
   const current = await within(clock, SECOND, reading).catch(() => undefined);
-  return !!current && !outlivesAbandon(current, work);
+  return !!current && !outlivesDeadline(current, work);
 }

@@ -82,6 +82,7 @@ export const describeTemplate = ({ id, name, version, imageId }: Template): stri
     ? `launch template ${name ?? id} version ${version}${imageId ? ` with image ${imageId}` : ""}`
     : `launch configuration ${name ?? "(deleted)"}`;
 
-/** Whether the machine runs on after an ABANDON, so that the pods which are left come to no harm. */
-export const outlivesAbandon = ({ retainsOnAbandon, warmPool }: Group, work: Work): boolean =>
-  retainsOnAbandon || (work === "pool" && warmPool?.state === "Running");
+/** Whether the machine runs on after a wait that ran out of time, so that the pods which are left come to no harm. */
+export const outlivesDeadline = ({ retainsOnAbandon, warmPool }: Group, work: Work): boolean =>
+  (retainsOnAbandon && work !== "warm-up") ||
+  ((work === "pool" || work === "warm-up") && warmPool?.state === "Running");

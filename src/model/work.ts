@@ -15,7 +15,7 @@ interface WorkKind {
   final?: true;
   /** The node may well stay, so no pod goes at a cost to its workload, and any other work takes over. */
   tentative?: true;
-  /** Nothing is waited for before evicting, and nothing is forced. */
+  /** Nothing is waited for before evicting, and `force` does not apply. */
   hurried?: true;
   /** It is how a rolling refresh takes an instance away. */
   inBatch?: true;

@@ -21,7 +21,7 @@ export class WarmUp implements Task {
     return (
       draining ??
       (isReady(node)
-        ? proceed("the node is Ready, cordoned and empty")
+        ? { ...proceed("the node is Ready, cordoned and empty"), pods: this.drain.forcedPods }
         : wait({ kind: "warm-node", subject: node.name }))
     );
   }
@@ -29,7 +29,7 @@ export class WarmUp implements Task {
   async timeUp(blocker: string): Promise<Complete> {
     return {
       ...proceed(`the warm-up time is over; it was waiting for ${blocker}`),
-      pods: await this.drain?.podsLeft(),
+      pods: [...(this.drain?.forcedPods ?? []), ...((await this.drain?.podsLeft()) ?? [])],
     };
   }
 }

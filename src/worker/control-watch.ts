@@ -2,7 +2,7 @@ import { iso, MINUTE, SECOND, within } from "../base/clock.ts";
 import { messageOf, unlessRefused } from "../base/errors.ts";
 import { formatDuration } from "../config/duration.ts";
 import type { Live } from "../model/cluster.ts";
-import { outlivesAbandon } from "../model/group.ts";
+import { outlivesDeadline } from "../model/group.ts";
 import type { LeaseView } from "../model/lease.ts";
 import { isRefusal } from "../model/refusal.ts";
 import { isInterruption, WORK } from "../model/work.ts";
@@ -116,7 +116,7 @@ export class ControlWatch {
     if (this.hasAnsweredSince(times.deadline)) return this.overtime(waiting);
     // One read that fails is no outage.
     if (this.unansweredAt < times.deadline) this.unansweredAt = clock.now();
-    if (lock.held && clock.now() < this.unansweredAt + OVERTIME_MS / 2) return unknown("no answer");
+    if (lock.acquired && clock.now() < this.unansweredAt + OVERTIME_MS / 2) return unknown("no answer");
     if (await isClusterGone(this.job)) return undefined;
     // The drain may be paused or extended, and its pods could not be told to stop.
     log.warn(
@@ -142,7 +142,7 @@ export class ControlWatch {
     const { clock, times, settings, group, work } = this.job;
     const isLate = this.startedAt > times.deadline && waiting.blockers.some(({ pod }) => pod);
     const failing = hasFailed(waiting) || waiting.blockers.some(({ kind }) => kind === "no-answer");
-    const spared = settings.onDrainTimeout !== "force" && outlivesAbandon(group, work);
+    const spared = settings.onDrainTimeout !== "force" && outlivesDeadline(group, work);
     const unwarned = (waiting.unsignalled || isLate) && !spared;
     // A cluster that fails now and then gets several tries.
     if (failing) this.overtimes.most = MOST_OVERTIMES;

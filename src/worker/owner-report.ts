@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { iso, toTheSecond } from "../base/clock.ts";
 import type { Blocker } from "../model/blocker.ts";
+import { outlivesDeadline } from "../model/group.ts";
 import type { NodeEvent } from "../model/node.ts";
 import type { PodView } from "../model/pod.ts";
 import { WORK, type Work } from "../model/work.ts";
@@ -67,8 +68,8 @@ function atTheDeadline(job: Reporter): string {
   const spot = spotDeadline(job);
   const deadline = toTheSecond(iso(Math.min(spot ?? times.deadline, times.deadline)));
   if (WORK[work].tentative) return `At ${deadline} the drain is given up, and the pods stay.`;
-  if (WORK[work].hurried) return `At ${deadline} the machine is stopped with the pods on it.`;
-  return group.retainsOnAbandon && !spot && settings.onDrainTimeout !== "force"
+  if (WORK[work].hurried && outlivesDeadline(group, work)) return `At ${deadline} the warm-up ends, and the pods stay.`;
+  return outlivesDeadline(group, work) && !spot && settings.onDrainTimeout !== "force"
     ? `At ${deadline} the drain is abandoned, and the node is kept with its pods until someone acts.`
     : `The machine goes at ${deadline}. Shortly before, its pods are deleted whatever this budget says.`;
 }

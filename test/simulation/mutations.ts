@@ -392,14 +392,14 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "a pod that a budget holds is cut off unwarned",
     file: "src/drain/last-call.ts",
-    from: "return !!current && !outlivesAbandon(current, work);",
+    from: "return !!current && !outlivesDeadline(current, work);",
     to: "return false;",
     needs: mentions(NEVER_OPENS),
   },
   {
     name: "a retained instance's pods are deleted",
     file: "src/drain/last-call.ts",
-    from: "return !!current && !outlivesAbandon(current, work);",
+    from: "return !!current && !outlivesDeadline(current, work);",
     to: "return true;",
     needs: (plan) => plan.groups[0].retainOnAbandon && mentions(NEVER_OPENS)(plan),
   },
