@@ -19,7 +19,14 @@ const STALE_VIEW_MS = 12 * SECOND;
 const IN_FLIGHT_MS = SECOND / 4;
 
 /** Of one workload. `taken` is by drains and not yet made good; `arrivals` are the times at which that is due. */
-type Ledger = { taken: number; arrivals: number[]; takenAt?: number; grewAt: number[]; struckAt?: number };
+type Ledger = {
+  taken: number;
+  arrivals: number[];
+  takenAt?: number;
+  grewAt: number[];
+  struckAt?: number;
+  recoveredAt?: number;
+};
 
 /** How many of its pods a workload's own rolling update takes at once. */
 export function paceOf({ kind, spec: { replicas, strategy, updateStrategy } }): number {
@@ -92,6 +99,8 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     // Under a budget, drains learn of each other's evictions from a watch alone.
     const isBudgeted = budgetsOf(cluster.store, pod).length > 0;
     if (isBudgeted && truth.since(lastTakenAt) < STALE_VIEW_MS && truth.troubleSince(since, "cluster")) return false;
+    if (Math.abs(ledgerOf(pod).recoveredAt - lastTakenAt) < STALE_VIEW_MS && truth.troubleSince(since, "cluster"))
+      return false;
     const servingSince = replicas.servingSince.get(pod.metadata.uid);
     return ![
       ledgerOf(pod).struckAt,
@@ -139,7 +148,9 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     const { name, uid } = object.metadata;
     if (servesNow) {
       ledger.arrivals.push(truth.now + replicas.warmUpOf(object) - ROUNDING_MS);
-      if (!everServed.has(uid)) ledger.grewAt.push(truth.now);
+      // Whether one that recovers makes good for a pod depends on which of the two the function saw first.
+      if (everServed.has(uid)) ledger.recoveredAt = truth.now;
+      else ledger.grewAt.push(truth.now);
       return void everServed.add(uid);
     }
     const controller = replicas.controllerOf(pod);
