@@ -1,7 +1,10 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { launchFromPool } from "../sandbox/aws/transitions.ts";
+import { KINDS } from "../sandbox/memory/kinds.ts";
+import { stuck } from "./scenarios.ts";
 import { lasted, startStory } from "./story.ts";
+import { deploy } from "./workloads.ts";
 import { PERSON } from "./world.ts";
 
 describe("the gate after a new root volume", () => {
@@ -130,5 +133,36 @@ describe("the Node of a machine that ends with no drain", () => {
     await story.until(() => !story.world.aws.stateOf(id));
     await story.until(() => !story.world.nodeOf(id), 2 * MINUTE);
     await story.finish();
+  });
+});
+
+describe("a pod that its budget holds on a warming node", () => {
+  async function warmedUp(state: string) {
+    const story = await startStory({
+      groups: [{ size: 1, warmPool: { state, reuse: false }, joinsWhileWarming: true }],
+      workloads: [],
+      story: [],
+      // The node takes pods until a sweep finds its hook.
+      faults: { eventLost: 1 },
+      calmAfter: HOUR,
+      firstSweepAt: 55 * SECOND,
+    });
+    const { aws, cluster } = story.world;
+    aws.setWarmPool("group-1", { maxPrepared: 2 });
+    await story.until(() => story.gates()[0] && story.world.kubeletOf.get(story.gates()[0].instanceId)?.ready);
+    await story.pass(10 * SECOND);
+    cluster.registry.create(KINDS.namespaces, { metadata: { name: "web" } });
+    deploy(cluster, "web", stuck);
+    await story.until(() => story.gates()[0].endedAt);
+    await story.pass(MINUTE);
+    return story.runsOn(story.gates()[0].instanceId);
+  }
+
+  it.each(["Stopped", "Hibernated"])("gets its signal and stops before the machine is %s", async (state) => {
+    expect(await warmedUp(state)).toMatchObject([{ end: "stopped" }]);
+  });
+
+  it("runs on in a pool of running machines", async () => {
+    expect((await warmedUp("Running")).map(({ signalledAt }) => signalledAt)).toEqual([undefined]);
   });
 });

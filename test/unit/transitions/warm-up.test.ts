@@ -32,7 +32,7 @@ it.each([
 });
 
 it.each([
-  [{}, undefined],
+  [{}, []],
   [{ node: {}, draining: SHUTTING_DOWN }, ["shop/web-1"]],
 ])("a warm-up that is out of time is never abandoned, and names any pod that is left", async (facts, pods) => {
   const warmUp = aWarmUp(facts);
