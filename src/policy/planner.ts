@@ -110,11 +110,14 @@ export class Planner {
         });
       } else mustGo.push([pod, verdict]);
     }
-    // An unready pod may cost its budget nothing, and is the least loss. The pods of a budget are tried in rotation.
+    // An unready pod is the least loss, and then one that has just got Ready. The pods of a budget are tried in rotation.
     const askedAt = ({ uid }: PodView): number => this.attempts.get(uid)?.answeredAt ?? 0;
     mustGo.sort(
       ([one], [other]) =>
-        tierOf(one) - tierOf(other) || Number(one.ready) - Number(other.ready) || askedAt(one) - askedAt(other),
+        tierOf(one) - tierOf(other) ||
+        Number(one.ready) - Number(other.ready) ||
+        askedAt(one) - askedAt(other) ||
+        other.readyChangedAt - one.readyChangedAt,
     );
     const waiting = new Map<number, boolean>();
     for (const [pod, verdict] of mustGo) {

@@ -107,6 +107,10 @@ const isLive = (pod: PodView): boolean => !pod.graceEndsAt && !hasEnded(pod);
 const hasBeenReady = ({ readyChangedAt, startedAt = readyChangedAt }: PodView): boolean =>
   readyChangedAt > startedAt + SKEW_MS;
 
+/** The second is for the time that the cluster has cut off. */
+export const availableAt = ({ readyChangedAt }: PodView, controller: Controller | undefined): number =>
+  readyChangedAt + SECOND + Math.max(SETTLE_MS, controller?.minReadyMs ?? 0);
+
 /** One that has only just got Ready on an unsound node is a sign that the node is coming back. */
 const isComingBack = (pod: PodView, { unsound, now }: Observed): boolean =>
   unsound.has(pod.node ?? "") && isLive(pod) && pod.ready && now < pod.readyChangedAt + RECOVERS_MS;
@@ -194,9 +198,7 @@ export function standingOf(seen: Observed): Standing {
   const isTaken = ({ uid, node = "" }: PodView): boolean => claims.has(uid) || going.has(uid) || seen.hurried.has(node);
   // A successor can land here before the cordon, in the very second in which another drain began.
   const wasHere = (pod: PodView): boolean => pod.node === node && pod.createdAt <= since - (taking ? SKEW_MS : 0);
-  // The second is for the time that the cluster has cut off.
-  const servesAt = (pod: PodView): number =>
-    wasHere(pod) ? 0 : pod.readyChangedAt + SECOND + Math.max(SETTLE_MS, controller?.minReadyMs ?? 0);
+  const servesAt = (pod: PodView): number => (wasHere(pod) ? 0 : availableAt(pod, controller));
   const settling = ready.filter((pod) => !isTaken(pod) && now < servesAt(pod));
   const serving = ready.filter((pod) => !isTaken(pod) && now >= servesAt(pod));
   const unready = pods.filter((pod) => !pod.ready && pod.node !== node);

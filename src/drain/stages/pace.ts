@@ -5,7 +5,7 @@ import { WORK } from "../../model/work.ts";
 import { lastFirst } from "../../model/workload.ts";
 import { changeLease } from "../../state/leases.ts";
 import { paceLease, paceLeaseOf, takingsIn, withClaims } from "../../state/pace-record.ts";
-import { isProtected, needsSuccessorFirst, type Standing, whyDark } from "../../workloads/standing.ts";
+import { availableAt, isProtected, needsSuccessorFirst, type Standing, whyDark } from "../../workloads/standing.ts";
 import { PINNED } from "../../workloads/successor.ts";
 import { darkReport } from "../dark-report.ts";
 import { type Action, type Cue, dueIn, type Hold, type Stage, uidsOf } from "../stage.ts";
@@ -21,14 +21,16 @@ const LOOK_AGAIN_MS = 20 * SECOND;
 const CLAIM = "an agreement with other drains on which pods go";
 
 /** The pods that may go now, and those that could as soon as they are claimed. */
-function choose({ here, claims, mayTake, guarded, taken, allowance, serving }: Standing, { next, now, isHeld }: Cue) {
+function choose(standing: Standing, { next, now, isHeld }: Cue) {
+  const { here, claims, mayTake, guarded, taken, allowance, serving, controller } = standing;
   const isWithinPace = taken <= allowance && serving.length > 0;
   const usableMs = isWithinPace ? USE_SLOW_CLAIM_MS : USE_CLAIM_MS;
   const claimed = here.filter(({ uid }) => now < (claims.get(uid) ?? 0) + usableMs);
-  // A pod whose successor has been started goes before one whose has not.
+  // A pod whose successor has been started goes first, and then one that has only just got Ready.
+  const rank = (pod: PodView): number => (pod.released ? 0 : now < availableAt(pod, controller) ? 1 : 2);
   const candidates = lastFirst(here)
     .reverse()
-    .sort((one, other) => Number(!!other.released) - Number(!!one.released))
+    .sort((one, other) => rank(one) - rank(other))
     .filter((pod) => next.some(({ uid }) => uid === pod.uid) && !isHeld(pod) && !claimed.includes(pod));
   const renewed = candidates.filter(({ uid }) => isWithinPace && claims.has(uid));
   const chosen = [...renewed, ...candidates.filter((pod) => !renewed.includes(pod)).slice(0, mayTake)];
@@ -127,13 +129,17 @@ function reasonFor(standing: Standing, holds: readonly Hold[], { isOver }: Cue):
     : (whyDark(standing) ?? (starts === "never" ? why : undefined) ?? "its last Ready pod could wait no longer");
 }
 
-/** To let the last of several go for want of anything to wait for is a verdict that must rest on no earlier read. */
+/** To stop waiting, for want of anything to wait for or of time, is a verdict that must rest on no earlier read. */
 async function readStandings(cue: Cue, pods: readonly PodView[]): Promise<Standing[]> {
   const { workloads, reads, imminent, clock } = cue;
   const standings = await workloads.standings(cue, pods);
-  const last = standings
-    .filter(({ controller, successor, awaits }) => controller?.wanted !== 1 && successor.starts === "after" && !awaits)
-    .flatMap(({ mayTake, here }) => (mayTake === 0 ? here.filter((pod) => uidsOf(imminent).includes(pod.uid)) : []));
+  const last = standings.flatMap((standing) => {
+    const { controller, successor, awaits, mayTake, here } = standing;
+    if (mayTake > 0 || !isProtected(standing, cue.settings) || choose(standing, cue).cleared.length > 0) return [];
+    const isAlone = controller?.wanted !== 1 && successor.starts === "after" && !awaits;
+    if (isAlone) return here.filter((pod) => uidsOf(imminent).includes(pod.uid));
+    return holdsOn(standing, here, cue).some(cue.isOver) ? here : [];
+  });
   if (last.length === 0) return standings;
   const since = reads.open(`the last look for ${uidsOf(last)}`, () => clock.now());
   return workloads.standings(cue, pods, { afresh: { since } });
