@@ -81,8 +81,11 @@ export const successorFirst: Stage<Standing[]> = {
     const { toEvict, next, terms, work, node, budgets, workloads, judge, optional } = cue;
     // Without marks on the node, nothing could give a label back.
     if (WORK[work].hurried || terms.kubeletDead || cue.orphaned || !marksOf(node).leaving) return undefined;
+    // One that waits behind other pods would be next only when it is too late for a successor.
     const isStuck = (pod: PodView): boolean =>
-      judge(pod).action === "defer" || budgetsOver(pod, budgets).some(({ allowed }) => allowed === 0);
+      cue.now >= cue.slotOf(pod).replaceAt ||
+      judge(pod).action === "defer" ||
+      budgetsOver(pod, budgets).some(({ allowed }) => allowed === 0);
     const pods = toEvict.filter(
       (pod) =>
         pod.ready && workloadOf(pod)?.kind === "Deployment" && (terms.urgent || next.includes(pod) || isStuck(pod)),
@@ -95,11 +98,11 @@ export const successorFirst: Stage<Standing[]> = {
         pods.filter(({ namespace }) => !refusals[namespaces.indexOf(namespace)]),
       );
     };
-    return pods.length > 0 ? optional("The other replicas", read(), { on: uidsOf(pods) }) : undefined;
+    return pods.length > 0 ? optional("The other replicas", read(), { on: uidsOf(pods) }) : [];
   },
 
   decide(cue, standings) {
-    const times: number[] = [];
+    const times = cue.toEvict.map((pod) => cue.slotOf(pod).replaceAt);
     const pods = standings.flatMap((standing) => {
       const candidates = lastFirst(standing.here).filter(
         (pod) => !pod.released && cue.toEvict.includes(pod) && !cue.isHeld(pod),
