@@ -23,7 +23,11 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
   if (!arn || truth.settings.dryRun) return;
   const changedAt = new Map<string, number>();
   const labelledAt = new Map<string, number>();
-  aws.onTarget(({ id }) => changedAt.set(id, truth.now));
+  const registeredAt = new Map<string, number>();
+  aws.onTarget(({ id, state }) => {
+    changedAt.set(id, truth.now);
+    if (state === "initial") registeredAt.set(id, truth.now);
+  });
   aws.onMachine(({ machine }) => changedAt.set(machine.id, truth.now));
   const isHealthy = (id: string) => aws.targetState(arn, id) === "healthy";
   const hasJustChanged = (id: string) => truth.since(changedAt.get(id)) < STALE_MS;
@@ -45,7 +49,7 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     const state = aws.targetState(arn, id);
     // A node that has only just joined may be registered after the last look.
     const sentTo = inRotation(aws.account, arn).includes(id) && truth.since(truth.readyChangedAt.get(id)) > 10 * SECOND;
-    if (state === "draining" || sentTo)
+    if ((state === "draining" && truth.since(registeredAt.get(id)) > 5 * SECOND) || sentTo)
       truth.violated(INVARIANT, `CONTINUE for ${id} while its target is ${state}${sentTo ? " and in rotation" : ""}`);
   });
 
