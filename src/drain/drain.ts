@@ -184,7 +184,7 @@ export class Drain {
     // The stages go by what the last pass waited for.
     if (kindsOf(blockers) !== kindsOf(this.last.blockers)) this.job.scope.wake();
     this.last = { holding, plan, blockers, next: new Set(scene.next.map(({ uid }) => uid)) };
-    this.reads.endPass(toEvict.every(scene.isGoing) ? "keep nothing spare" : undefined);
+    this.reads.endPass(scene.pause || toEvict.every(scene.isGoing) ? "keep nothing spare" : undefined);
     if (blockers.length === 0) return undefined;
 
     const wakeTimes = [

@@ -13,7 +13,7 @@ import { marksOf, withOwner } from "../state/marks.ts";
 import { updateTally, withForced } from "../state/tally.ts";
 import type { Needs } from "../worker/job.ts";
 import type { Workloads } from "../workloads/workloads.ts";
-import { noteCutOff, noteReturned } from "./pod-notes.ts";
+import { noteCutOff, noteEvicted, noteReturned } from "./pod-notes.ts";
 import type { Terms } from "./terms.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
@@ -66,7 +66,7 @@ export class Evictor {
 
   /** Whether it is shutting down, or has been asked to. */
   isGoing(pod: PodView): boolean {
-    return !!pod.graceEndsAt || this.planner.maySoonGo(pod);
+    return !!pod.graceEndsAt || this.planner.maySoonGo(pod, this.job.clock.now());
   }
 
   /** A released pod's budget is about to open, and may have done so unseen. */
@@ -185,8 +185,10 @@ export class Evictor {
       if (outcome.kind !== "accepted") return;
       this.onEvicted(pod);
       const fields = { pod: nameOf(pod), graceSeconds };
-      if (how === "evict") this.job.log.info(`Evicted pod ${nameOf(pod)}`, fields);
-      else {
+      if (how === "evict") {
+        noteEvicted(this.job, pod);
+        this.job.log.info(`Evicted pod ${nameOf(pod)}`, fields);
+      } else {
         const why = note ? describeBlocker(note.blocker) : `pod ${nameOf(pod)}`;
         this.forced.set(pod.uid, { pod, why });
         updateTally(this.job.lock, (tally) => withForced(tally, nameOf(pod)));

@@ -28,3 +28,10 @@ export async function noteCutOff(
     await within(clock, SECOND, lock.store({ cutOff: unique([...left, ...doomed]) })).catch(() => {});
   else if (left.length < cutOff.length) lock.note({ cutOff: left.length > 0 ? left : undefined });
 }
+
+/** Its budget has opened before its deletion was sent. */
+export function noteEvicted({ lock }: Needs<"lock">, { uid }: PodView): void {
+  const { cutOff } = lock.noted;
+  if (cutOff?.includes(uid))
+    lock.note({ cutOff: cutOff.length > 1 ? cutOff.filter((each) => each !== uid) : undefined });
+}

@@ -87,11 +87,11 @@ export class Planner {
     return judge(pod, { now, kubeletDead, waitForJobs, neverFinishes, keepsReturning: () => returned });
   }
 
-  /** Whether the pod has been asked to go, and has not been refused. */
-  maySoonGo({ uid }: PodView): boolean {
-    const attempt = this.attempts.get(uid);
-    const kind = attempt?.inFlight ? "unclear" : attempt?.outcome?.kind;
-    return kind === "accepted" || (kind === "unclear" && !attempt?.probe);
+  /** Whether the pod has been asked to go, and has not been refused. A failed try that a pause kept from being repeated lapses. */
+  maySoonGo({ uid }: PodView, now: number): boolean {
+    const { inFlight, outcome, probe, retryAt = 0 } = this.attempts.get(uid) ?? {};
+    if (inFlight) return !probe;
+    return outcome?.kind === "accepted" || (outcome?.kind === "unclear" && !probe && now < retryAt + SLOW_ANSWER_MS);
   }
 
   /** Sends nothing: report each move that is carried out with `sent`. */

@@ -57,6 +57,8 @@ const schema = z.looseObject({
   apart: optionalFlag,
   /** In a refresh: the workloads that are being moved. */
   moved: z.optional(z.array(move)),
+  /** Since when. That is before `began` where the drain came ahead of its hook. */
+  movedSince: z.optional(storedTime),
   /** The volumes of the pods that have been on the node. */
   volumes: z.optional(z.array(z.string())),
   ipTargets: z.optional(z.array(ipTarget)),

@@ -202,7 +202,9 @@ export function standingOf(seen: Observed): Standing {
   const settling = ready.filter((pod) => !isTaken(pod) && now < servesAt(pod));
   const serving = ready.filter((pod) => !isTaken(pod) && now >= servesAt(pod));
   const unready = pods.filter((pod) => !pod.ready && pod.node !== node);
-  const isNew = ({ ready, createdAt }: PodView): boolean => !ready && createdAt >= since - SKEW_MS;
+  // The successor of an earlier drain's pod has had its time.
+  const newSince = Math.max(since, Math.min(seen.began, now - seen.readyTimeout)) - SKEW_MS;
+  const isNew = ({ ready, createdAt }: PodView): boolean => !ready && createdAt >= newSince;
   const fresh = unready.filter(isNew);
   const released = pods.filter((pod) => pod.released).length;
 
@@ -221,7 +223,9 @@ export function standingOf(seen: Observed): Standing {
   const coming = [...settling, ...back, ...fresh.filter((pod) => !keptOut(pod))];
 
   // Pods that were down before, or have failed by themselves since, take nothing from the allowance.
-  const failed = pods.filter((pod) => !pod.ready && pod.createdAt < since - SKEW_MS && pod.readyChangedAt >= since);
+  const failed = pods.filter(
+    (pod) => !pod.ready && !isNew(pod) && Math.max(pod.readyChangedAt, pod.createdAt + SKEW_MS) >= since,
+  );
   const made = served.length + fresh.length + failed.length;
   // The count alone would not do: a failing version's surge, or a successor that landed here, hides that one is missing.
   const missing = Math.max(0, wanted - (pods.length - released), before - (made - released));

@@ -65,3 +65,12 @@ describe("an instance that its group's own load balancer is letting go of", () =
     expect(records).toEqual([]);
   });
 });
+
+it("a refresh is stopped for the pods that were moved before the hook opened, and never got Ready", async () => {
+  const groups = [{ size: 2, deregistrationSeconds: DELAY_MS / SECOND }];
+  const { start, ending, record, versions } = await aRollOut({ groups, workloads: [ingress] });
+  start({ MaxHealthyPercentage: 110 }, "breaks pods");
+  expect(await ending()).toBe("Cancelled");
+  expect(record().stoppedVersions).toMatchObject([{ template: { version: "2" }, blamed: true }]);
+  expect(versions().sort()).toEqual([1, 2]);
+});

@@ -25,11 +25,11 @@ const notDeregistered = ({ balancer }: Listing): Action =>
 
 /** For how long new connections may still come. `undefined` once none can. */
 function sendingTime(cue: Cue, listing: Listing): Partial<Hold> | undefined {
-  // `left` starts the clock again at the deregistration.
+  // `left` starts the clock again at the label, and at the deregistration.
   if (!isRegistered(listing))
     return listing.balancer.lingers && listing.wasTarget ? { atMost: LINGERS_MS, left: 1 } : undefined;
   if (!isOut(cue) || awaitsController(listing)) return {};
-  return { atMost: OUTAGE_MS, left: 2, onExpiry: notDeregistered(listing) };
+  return { atMost: OUTAGE_MS, left: isExcluded(cue.node) ? 2 : 3, onExpiry: notDeregistered(listing) };
 }
 
 /** On Spot no pod can outlast a Network Load Balancer. If no other target will either, it had better move at once. */

@@ -1,4 +1,4 @@
-import { SECOND } from "../../base/clock.ts";
+import { iso, SECOND } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { goingBy } from "../../model/blocker.ts";
 import { isSameLeg, type Leg, legOf } from "../../model/refresh.ts";
@@ -22,6 +22,8 @@ const LOOK_EVERY_MS = 10 * SECOND;
 type Survey = { owner: Partial<Leg> | null; moves: Move[] };
 /** From then on. `leg` is the one that is under way now. */
 type Progress = { moved: Array<{ move: Move; standing: Standing; shortfall?: Shortfall }>; leg?: Leg };
+
+const movedSince = ({ record, began }: Cue): number => Date.parse(record.movedSince ?? "") || began;
 
 async function survey(cue: Cue): Promise<Survey | undefined> {
   const { group, node, reads, optional, toEvict, workloads } = cue;
@@ -56,7 +58,9 @@ async function progress(cue: Cue, moves: readonly Move[]): Promise<Progress | un
   if (!standings || !group) return undefined;
   const moved = standings.flatMap((standing, index) => {
     const move = moves[index];
-    return move && standing.controller ? { move, standing, shortfall: shortfallOf(move, standing, cue.began) } : [];
+    return move && standing.controller
+      ? { move, standing, shortfall: shortfallOf(move, standing, movedSince(cue)) }
+      : [];
   });
   if (!moved.some(({ shortfall }) => shortfall)) return { moved };
   const asking = reads.polled("refresh", LOOK_EVERY_MS, () => cloud.refreshes.latest(group.name).then(legOf));
@@ -64,7 +68,7 @@ async function progress(cue: Cue, moves: readonly Move[]): Promise<Progress | un
   return { moved, leg };
 }
 
-function record({ owner, moves }: Survey, { node, toEvict }: Cue): Decision {
+function record({ owner, moves }: Survey, { node, toEvict, began }: Cue): Decision {
   const marked = marksOf(node).avoid?.refresh;
   const what = "a note of the workloads that move";
   if (!owner)
@@ -73,7 +77,8 @@ function record({ owner, moves }: Survey, { node, toEvict }: Cue): Decision {
     // The event that announced the refresh may have been lost, and the sweep may be a minute away.
     if (!marked) await markForRefresh(job, job.group).catch((error: unknown) => job.log.warn(messageOf(error)));
     const { id: refresh, back, autoRollback } = owner;
-    await job.lock.store({ refresh, moved: moves, back: back || undefined, autoRollback: autoRollback || undefined });
+    const leg = { refresh, back: back || undefined, autoRollback: autoRollback || undefined };
+    await job.lock.store({ ...leg, moved: moves, movedSince: iso(began) });
   };
   return {
     holds: moves.map((move) => ({ blocker: { kind: "moved-pods", subject: titleOf(move) }, on: "hook" })),
@@ -84,7 +89,7 @@ function record({ owner, moves }: Survey, { node, toEvict }: Cue): Decision {
 const stop = (move: Move, earlier: Standing, cue: Cue): Action => ({
   what: "stopping the instance refresh",
   async run(job) {
-    const { workloads, began } = cue;
+    const { workloads } = cue;
     const { workload, title, checkedBy } = earlier;
     // It may have been scaled down since its controller was read, and a watch may have missed its pods' start.
     const afresh = { since: job.clock.now() - SECOND, lease: undefined };
@@ -92,7 +97,7 @@ const stop = (move: Move, earlier: Standing, cue: Cue): Action => ({
       .controllerOf({ workload, pods: [] }, SECOND)
       .then(() => workloads.standings(cue, [], { also: [workload], afresh }))
       .catch(() => []);
-    const shortfall = standing.controller && shortfallOf(move, standing, began);
+    const shortfall = standing.controller && shortfallOf(move, standing, movedSince(cue));
     if (!shortfall) return;
     const { count, verdict } = describeShortfall(shortfall);
     const blames = await blameFor(job, shortfall).catch(() => []);

@@ -112,6 +112,6 @@ export const turn: Stage<Turns> = {
 
 /** For a drain that something else keeps in service. It takes no turn yet, but a pod that needs one still waits. */
 export const turnIfFirm: Stage<Turns> = {
-  read: turn.read,
+  read: async (cue) => (cue.group?.retainsOnAbandon ? turn.read(cue) : undefined),
   decide: (cue, turns) => ({ holds: turn.decide(cue, turns).holds?.filter(({ firm }) => firm) }),
 };
