@@ -19,7 +19,15 @@ export const standing = (pods, { controller = {}, kind = "Deployment", ...observ
   standingOf({
     workload: { apiVersion: "apps/v1", kind, namespace: "shop", name: "web" },
     controller: controller && { wanted: pods.length, maxSurge: 1, minReadyMs: 0, wishes: [], ...controller },
-    ...{ pods, node: "here", now: NOW, since: NOW - MINUTE, readyTimeout: 15 * MINUTE, keepServing: "all" },
+    ...{
+      pods,
+      node: "here",
+      now: NOW,
+      since: NOW - MINUTE,
+      began: NOW - MINUTE,
+      readyTimeout: 15 * MINUTE,
+      keepServing: "all",
+    },
     ...{ leaving: new Set(["here", "leaves"]), hurried: new Set(), unsound: new Set(), going: new Set() },
     ...{ budgets: [], hasRoom: true, ...observed },
   });
