@@ -76,7 +76,8 @@ export function noPodIsLost(truth: Truth) {
     const { instanceId: id, startedAt, result } = action;
     if (truth.outlivesAbandon(action)) return;
     if (world.sabotaged.has(id) || !world.nodeOf(id) || world.outage || wasLost(world, "signals", startedAt)) return;
-    const lately = truth.now - 2 * LAST_NOTICE_MS;
+    const pausedMs = truth.orders.grantedMs(action) - truth.orders.extendedMs(action);
+    const lately = truth.now - 2 * LAST_NOTICE_MS - (Number.isFinite(pausedMs) ? pausedMs : 0);
     const hindered =
       truth.isDisturbed(id, lately) ||
       lambda.crashedAt.some((at) => at > lately) ||
