@@ -87,7 +87,7 @@ export class Planner {
     return judge(pod, { now, kubeletDead, waitForJobs, neverFinishes, keepsReturning: () => returned });
   }
 
-  /** Whether the pod has been asked to go, and has not been refused. A failed try that a pause kept from being repeated lapses. */
+  /** Whether the pod has been asked to go, and has not been refused. A failed try lapses if it is not repeated. */
   maySoonGo({ uid }: PodView, now: number): boolean {
     const { inFlight, outcome, probe, retryAt = 0 } = this.attempts.get(uid) ?? {};
     if (inFlight) return !probe;

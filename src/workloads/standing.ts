@@ -178,7 +178,10 @@ function awaited(seen: Observed, on: { coming: PodView[]; unready: PodView[]; ta
   const isStopping = (pod: PodView): boolean =>
     now < (pod.graceEndsAt ?? 0) && !hasEnded(pod) && !unsound.has(pod.node ?? "");
   if (inTheWay.some(isStopping)) return "shutdown";
-  if (inTheWay.some(({ graceEndsAt = 0 }) => now < graceEndsAt + STUCK_AFTER_MS)) return "pod";
+  // Of an operator it is not known that it waits for the record of a pod that has ended.
+  const mayYetGo = (pod: PodView): boolean =>
+    now < (pod.graceEndsAt ?? 0) + STUCK_AFTER_MS && (!!seen.controller || !hasEnded(pod));
+  if (inTheWay.some(mayYetGo)) return "pod";
   if (on.coming.length + on.taken.length > 0 || unready.some(mayYetStart)) return "pod";
   if (pods.some((pod) => isComingBack(pod, seen))) return "pod";
   // A pod that is down may be the very one that is missing, or the one behind which a StatefulSet creates none.

@@ -161,6 +161,12 @@ describe("a DaemonSet's pod that is an IP target", () => {
     );
   });
 
+  it("is stopped even where the node may not be changed", async () => {
+    const run = await scaledIn({ objects: [ingress()] }, (run) => refuse(run, ({ method }) => method === "PATCH"));
+    expect(run.failures()).toEqual([]);
+    expect(run.signalled("web")).toHaveLength(1);
+  });
+
   it("is the only DaemonSet pod that is stopped", async () => {
     const run = await scaledIn({ objects: [ingress(), daemonSet("logs")] });
     expect(run.signalled("logs")).toEqual([]);

@@ -1,5 +1,6 @@
 import { iso, SECOND, wholeSecond } from "../../base/clock.ts";
 import { mapLimited, unique } from "../../base/collections.ts";
+import { unlessRefused } from "../../base/errors.ts";
 import { isGrowing } from "../../model/instance-state.ts";
 import type { Targets } from "../../model/load-balancer.ts";
 import { nameOf, type PodView } from "../../model/pod.ts";
@@ -61,7 +62,8 @@ const stop = (pods: readonly PodView[]): Action => ({
   once: true,
   meanwhile: untilStopped(pods),
   async run({ cluster, clock, tracker, confirm, log }) {
-    if (tracker.latest) await tracker.edit(cluster.nodes, tracker.latest, close(iso(clock.now())), confirm);
+    const node = tracker.latest;
+    if (node) await tracker.edit(cluster.nodes, node, close(iso(clock.now())), confirm).catch(unlessRefused);
     await confirm();
     await mapLimited(pods, 10, async (pod) => {
       const outcome = await cluster.pods.delete(pod);
