@@ -162,7 +162,8 @@ describe("a DaemonSet's pod that is an IP target", () => {
   });
 
   it("is stopped even where the node may not be changed", async () => {
-    const run = await scaledIn({ objects: [ingress()] }, (run) => refuse(run, ({ method }) => method === "PATCH"));
+    const changesNode = ({ method, path }) => method === "PATCH" && /nodes\/[^/]+$/.test(path);
+    const run = await scaledIn({ objects: [ingress()] }, (run) => refuse(run, changesNode));
     expect(run.failures()).toEqual([]);
     expect(run.signalled("web")).toHaveLength(1);
   });
