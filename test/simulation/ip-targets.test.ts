@@ -153,10 +153,14 @@ describe("a DaemonSet's pod that is an IP target", () => {
   });
 
   it("can start again on a node that returns from the warm pool", async () => {
-    const groups = [{ size: 1, warmPool: { state: "Stopped", reuse: true } }];
-    const run = await scaledIn({ groups, objects: [ingress()] });
+    // The Node of a stopped machine is deleted, and would have no taint to look at.
+    const groups = [{ size: 1, warmPool: { state: "Hibernated", reuse: true } }];
+    const makeRoom = ({ aws }) => aws.setWarmPool(GROUP, { maxPrepared: 2 });
+    const run = await scaledIn({ groups, objects: [ingress()] }, makeRoom);
+    expect(run.aws.stateOf(run.ids[0])).toBe("Warmed:Hibernated");
+    expect(run.signalled("web")).toHaveLength(1);
     expect(run.failures()).toEqual([]);
-    expect(run.world.nodeOf(run.ids[0])?.spec.taints ?? []).not.toContainEqual(
+    expect(run.world.nodeOf(run.ids[0]).spec.taints).not.toContainEqual(
       expect.objectContaining({ key: expect.stringContaining("node-drainer"), effect: "NoSchedule" }),
     );
   });
