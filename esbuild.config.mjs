@@ -9,6 +9,15 @@ import { licenceNotices, NOTICES } from "./scripts/licence-notices.mjs";
 
 const root = fileURLToPath(new URL(".", import.meta.url));
 
+/** An `import` of node:http reads all its getters, one of which loads undici. That is a seventh of the time to load. */
+const requireHttp = {
+  name: "require-http",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:http$/, namespace: "file" }, ({ path }) => ({ path, namespace: "required" }));
+    onLoad({ filter: /^/, namespace: "required" }, () => ({ contents: 'module.exports = require("node:http");' }));
+  },
+};
+
 const selfContained = {
   absWorkingDir: root,
   bundle: true,
@@ -20,6 +29,7 @@ const selfContained = {
   minify: true,
   keepNames: true,
   logLevel: "warning",
+  plugins: [requireHttp],
 };
 const requireShim =
   'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);';
@@ -42,6 +52,9 @@ export const buildCli = (outfile = "dist/cli/index.mjs") =>
     outfile,
     banner: { js: `#!/usr/bin/env node\n${requireShim}` },
   });
+
+export const buildScript = (source, outfile) =>
+  build({ ...selfContained, entryPoints: [source], outfile, banner: { js: requireShim } });
 
 /** For Terraform. The same bundle gives the same bytes, so that a rebuild is no change to a plan. */
 export function zipLambda(bundle = "dist/lambda/index.mjs", outfile = "dist/lambda.zip") {
