@@ -1,18 +1,21 @@
-import { delimiter, dirname } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { buildScript } from "../../esbuild.config.mjs";
 import { type ControlPlane, startControlPlane } from "../sandbox/control-plane.ts";
 import { budget, daemonSet, deployment } from "../sandbox/workloads.ts";
 import { GROUP, World } from "../scenario/support/world.ts";
 import { kubernetes, programsOrSkip } from "../support/programs.ts";
-import { attempt } from "./support/tools.ts";
+import { attempt, scratchDirectory } from "./support/tools.ts";
 
 const programs = await programsOrSkip("the script try-scale-in", kubernetes());
+const bundle = join(scratchDirectory(), "try-scale-in.mjs");
+const SOURCE = "scripts/try-scale-in/main.ts";
 
 describe.skipIf(!programs)("npm run try-scale-in", () => {
   let cluster: ControlPlane;
   let world: World;
   beforeAll(async () => {
-    cluster = await startControlPlane();
+    [cluster] = await Promise.all([startControlPlane(), buildScript(SOURCE, bundle)]);
   });
   afterAll(() => cluster.stop());
   beforeEach(async () => {
@@ -26,10 +29,11 @@ describe.skipIf(!programs)("npm run try-scale-in", () => {
     await cluster.client.delete("/api/v1/nodes");
   });
 
-  function script(args: string[], input = "", more = {}) {
+  /** From its source it takes seconds to start, so only one run does. */
+  function script(args: string[], input = "", more = {}, program = [bundle]) {
     const PATH = dirname(cluster.kubectl) + delimiter + process.env.PATH;
     const env = { ...world.operatorEnvironment(), PATH, ...more };
-    return attempt(process.execPath, ["--import", "tsx", "scripts/try-scale-in/main.ts", ...args], { env, input });
+    return attempt(process.execPath, [...program, ...args], { env, input });
   }
 
   it("changes nothing unless it is told yes, then shows the drain and passes", async () => {
@@ -42,7 +46,7 @@ describe.skipIf(!programs)("npm run try-scale-in", () => {
     }
     expect(world.aws.stateOf(leaving.id)).toBe("InService");
 
-    const { code, output } = await script([GROUP], "yes\n");
+    const { code, output } = await script([GROUP], "yes\n", {}, ["--import", "tsx", SOURCE]);
     expect(output).toMatch(/2 pods must move.*node-drainer: .*web-\S+ has left.*PASS/s);
     expect(code).toBe(0);
     expect(await world.ending(leaving)).toMatchObject({ result: "CONTINUE", stillRunning: ["logs"] });

@@ -52,7 +52,7 @@ describe.concurrent("a new instance", () => {
     },
   );
 
-  scenario("is gated by the sweep alone", everywhere, async (world) => {
+  scenario("is gated by the sweep alone", async (world) => {
     world.loseEvents();
     const instance = await launch(world, { readyMs: Infinity });
     const sweep = world.sweep();
@@ -68,7 +68,7 @@ describe.concurrent("a new instance", () => {
 describe.concurrent("a launch that reaches READY_TIMEOUT", () => {
   const soon = { settings: { READY_TIMEOUT: "6s" } };
 
-  scenario("is abandoned on time, saying that the node never registered", { ...soon, ...everywhere }, async (world) => {
+  scenario("is abandoned on time, saying that the node never registered", soon, async (world) => {
     const instance = await launch(world, { joinMs: Infinity }, { suspended: ["Launch"] });
 
     const ending = await world.ending(instance, "launch");

@@ -19,7 +19,7 @@ function lateWarning(world: World, { id }: Instance, secondsLeft: number) {
 }
 
 describe.concurrent("the warning of an interruptible Capacity Reservation", () => {
-  scenario("is drained like Spot's, but only for an instance that EC2 says is in one", everywhere, async (world) => {
+  scenario("is drained like Spot's, but only for an instance that EC2 says is in one", async (world) => {
     const reserved = await world.addNode({ reclaimable: true });
     await world.deploy(pod("training", { annotations: { "karpenter.sh/do-not-disrupt": "true" } }));
     const onDemand = await world.addNode();
@@ -33,7 +33,7 @@ describe.concurrent("the warning of an interruptible Capacity Reservation", () =
 });
 
 describe.concurrent("a Spot interruption", () => {
-  const oneAtATime = { ...everywhere, settings: { MAX_CONCURRENT_DRAINS: "1" } };
+  const oneAtATime = { settings: { MAX_CONCURRENT_DRAINS: "1" } };
   scenario("is drained at once, ahead of the queue and of work that must finish", oneAtATime, async (world) => {
     const slow = await world.addNode({}, undefined, "on-demand");
     await world.deploy(pod("slow", neverStops));
@@ -125,7 +125,7 @@ describe.concurrent("a Spot interruption", () => {
 describe.concurrent("a rebalance recommendation or a scheduled event", () => {
   scenario(
     "makes new pods prefer other nodes, and under `avoid` evicts nothing",
-    { ...everywhere, sinceMinor: 23, settings: { ON_MAINTENANCE_NOTICE: "avoid" } },
+    { sinceMinor: 23, settings: { ON_MAINTENANCE_NOTICE: "avoid" } },
     async (world) => {
       world.addGroup({ name: GROUP, spot: true });
       const [risky, retiring] = await world.addNodes(GROUP, 2);

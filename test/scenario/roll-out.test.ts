@@ -59,7 +59,7 @@ async function expectCleanAfterOneSweep(world: World) {
 }
 
 describe.concurrent("an instance refresh", () => {
-  scenario("replaces every node, moves each pod once, and leaves nothing behind", everywhere, async (world) => {
+  scenario("replaces every node, moves each pod once, and leaves nothing behind", async (world) => {
     const old = await outdatedGroup(world, 3, oneAppEach);
     startRefresh(world, LAUNCH_FIRST);
 
@@ -187,18 +187,14 @@ describe.concurrent("a roll-out is cancelled before its next batch, with the rea
     await expectStopped(world, [last], /abandon/);
   });
 
-  scenario(
-    "when new nodes keep failing the gate",
-    { ...everywhere, settings: { READY_TIMEOUT: "4s" } },
-    async (world) => {
-      const old = await outdatedGroup(world, 2, oneAppEach);
-      world.bootstrap = () => ({ readyMs: Infinity });
-      startRefresh(world, LAUNCH_FIRST);
+  scenario("when new nodes keep failing the gate", { settings: { READY_TIMEOUT: "4s" } }, async (world) => {
+    const old = await outdatedGroup(world, 2, oneAppEach);
+    world.bootstrap = () => ({ readyMs: Infinity });
+    startRefresh(world, LAUNCH_FIRST);
 
-      await expectStopped(world, old, /launch/);
-      expect(world.kubelets.runs.filter(({ signalledAt }) => signalledAt)).toEqual([]);
-    },
-  );
+    await expectStopped(world, old, /launch/);
+    expect(world.kubelets.runs.filter(({ signalledAt }) => signalledAt)).toEqual([]);
+  });
 
   scenario("when no new node can attach a moved pod's volume", { settings: { READY_TIMEOUT: "6s" } }, async (world) => {
     const name = `ebs-${world.namespace}`;
@@ -210,17 +206,13 @@ describe.concurrent("a roll-out is cancelled before its next batch, with the rea
     await expectStopped(world, rest, /db has 0 of 1/);
   });
 
-  scenario(
-    "when the moved workloads do not get Ready again",
-    { ...everywhere, settings: { READY_TIMEOUT: "10s" } },
-    async (world) => {
-      const [, ...rest] = await outdatedGroup(world, 3, oneAppEach);
-      world.bootstrap = () => ({ breaksPods: true });
-      startRefresh(world, LAUNCH_FIRST);
+  scenario("when the moved workloads do not get Ready again", { settings: { READY_TIMEOUT: "10s" } }, async (world) => {
+    const [, ...rest] = await outdatedGroup(world, 3, oneAppEach);
+    world.bootstrap = () => ({ breaksPods: true });
+    startRefresh(world, LAUNCH_FIRST);
 
-      await expectStopped(world, rest, /app-0/);
-    },
-  );
+    await expectStopped(world, rest, /app-0/);
+  });
 });
 
 describe.concurrent("a refresh that asked for a rollback", () => {

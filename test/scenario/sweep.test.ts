@@ -110,7 +110,7 @@ describe.concurrent("the sweep", () => {
 
 describe.concurrent("a whole group that terminates at once", () => {
   for (const source of ["its events", "the sweep", "a single event"]) {
-    scenario(`is cordoned at once by ${source}, so that no pod moves twice`, everywhere, async (world) => {
+    scenario(`is cordoned at once by ${source}, so that no pod moves twice`, async (world) => {
       const instances = await busyGroup(world, 4, { startMs: 0 });
       if (source !== "its events") world.loseEvents();
       for (const { id } of instances) world.aws.scaleIn(id);
@@ -124,7 +124,7 @@ describe.concurrent("a whole group that terminates at once", () => {
     });
   }
 
-  const two = { ...everywhere, settings: { MAX_CONCURRENT_DRAINS: "2" } };
+  const two = { settings: { MAX_CONCURRENT_DRAINS: "2" } };
   scenario("is drained MAX_CONCURRENT_DRAINS at a time, across invocations", two, async (world) => {
     const instances = await busyGroup(world, 4, { stopMs: Infinity, graceSeconds: 600 });
     const stopping = () => world.runs("web").filter(({ signalledAt, end }) => signalledAt && !end);

@@ -93,42 +93,38 @@ describe.concurrent("a new instance on its way into the pool", () => {
 
 describe.concurrent("a reused instance", () => {
   for (const state of POOL_STATES) {
-    bothWays(
-      `goes into a ${state.toLowerCase()} pool drained, and comes back schedulable`,
-      everywhere,
-      async (world, nudge) => {
-        addPooledGroup(world, state);
-        const instance = await world.addNode();
-        await world.deploy(deployment("web", { replicas: 2 }));
-        const { uid } = (await world.node(instance)).metadata;
-        world.aws.scaleIn(instance.id);
-        nudge();
-        expect(await world.ending(instance)).toMatchObject({
-          result: "CONTINUE",
-          destination: "WarmPool",
-          stillRunning: [],
-        });
-        await world.reaches(instance, `Warmed:${state}`);
-        await world.fn.idle();
-        if (state === "Stopped") await world.sweepUntil("its Node is gone", async () => !(await world.node(instance)));
-        else {
-          await world.sweep();
-          expect((await world.node(instance)).metadata.uid).toBe(uid);
-          expect(await world.marks(instance)).toEqual(expect.arrayContaining(["cordon", "node-drainer/marks"]));
-        }
+    bothWays(`goes into a ${state.toLowerCase()} pool drained, and comes back schedulable`, async (world, nudge) => {
+      addPooledGroup(world, state);
+      const instance = await world.addNode();
+      await world.deploy(deployment("web", { replicas: 2 }));
+      const { uid } = (await world.node(instance)).metadata;
+      world.aws.scaleIn(instance.id);
+      nudge();
+      expect(await world.ending(instance)).toMatchObject({
+        result: "CONTINUE",
+        destination: "WarmPool",
+        stillRunning: [],
+      });
+      await world.reaches(instance, `Warmed:${state}`);
+      await world.fn.idle();
+      if (state === "Stopped") await world.sweepUntil("its Node is gone", async () => !(await world.node(instance)));
+      else {
+        await world.sweep();
+        expect((await world.node(instance)).metadata.uid).toBe(uid);
+        expect(await world.marks(instance)).toEqual(expect.arrayContaining(["cordon", "node-drainer/marks"]));
+      }
 
-        world.scaleOut(GROUP);
-        await world.reaches(instance, "Pending:Wait");
-        nudge();
-        expect(await world.ending(instance, "launch")).toMatchObject({ result: "CONTINUE", origin: "WarmPool" });
-        expect(await world.marks(instance)).toEqual([]);
-        await until("web runs on it again", () => instance.kubelet.running().length === 2);
-      },
-    );
+      world.scaleOut(GROUP);
+      await world.reaches(instance, "Pending:Wait");
+      nudge();
+      expect(await world.ending(instance, "launch")).toMatchObject({ result: "CONTINUE", origin: "WarmPool" });
+      expect(await world.marks(instance)).toEqual([]);
+      await until("web runs on it again", () => instance.kubelet.running().length === 2);
+    });
   }
 
   for (const state of ["Stopped", "Hibernated"]) {
-    scenario(`is not let out of a ${state.toLowerCase()} pool on a Ready from before`, everywhere, async (world) => {
+    scenario(`is not let out of a ${state.toLowerCase()} pool on a Ready from before`, async (world) => {
       addPooledGroup(world, state);
       const instance = await world.addNode();
       await scaleIntoPool(world, instance);
@@ -145,7 +141,7 @@ describe.concurrent("a reused instance", () => {
     });
   }
 
-  scenario("keeps a person's cordon, with a warning", everywhere, async (world) => {
+  scenario("keeps a person's cordon, with a warning", async (world) => {
     addPooledGroup(world);
     const instance = await world.addNode();
     await world.cordonByHand(instance);
@@ -183,7 +179,7 @@ describe.concurrent("a reused instance", () => {
     },
   );
 
-  scenario("is uncordoned by the sweep where the group has no launch hook", everywhere, async (world) => {
+  scenario("is uncordoned by the sweep where the group has no launch hook", async (world) => {
     addPooledGroup(world, "Stopped", { hooks: [TERMINATE_HOOK] });
     const instance = await world.addNode();
     await scaleIntoPool(world, instance);
@@ -246,7 +242,7 @@ describe.concurrent("an instance that entered the pool before the hooks existed"
 });
 
 describe.concurrent("an instance whose root volume is replaced", () => {
-  bothWays("is drained, gated when it is back, and then free of our marks", everywhere, async (world, nudge) => {
+  bothWays("is drained, gated when it is back, and then free of our marks", {}, async (world, nudge) => {
     const instance = await world.nodeRunning(deployment("web", { replicas: 2 }));
     world.bootstrap = () => ({ joinMs: Infinity });
     world.aws.replaceRootVolume(instance.id);

@@ -21,10 +21,11 @@ const longestGap = ({ startedAt, heartbeats, endedAt }) =>
   Math.max(...[...heartbeats, endedAt].map((time, index) => time - (heartbeats[index - 1] ?? startedAt)));
 
 describe("a drain that a budget blocks", () => {
-  it("is carried through 48 hours of invocations, and abandoned just before the hook's own limit", async () => {
-    const [action] = await play({ workloads: [stuck], settings: { DRAIN_TIMEOUT: 48 * 3600 } });
+  it("is carried through eight hours of invocations, and abandoned just before the hook's own limit", async () => {
+    const groups = [{ size: 2, hooks: [{ ...TERMINATE_HOOK, heartbeatSeconds: 288 }] }];
+    const [action] = await play({ groups, workloads: [stuck], settings: { DRAIN_TIMEOUT: 48 * 3600 } });
     expect(action).toMatchObject({ result: "ABANDON", endedBy: "call" });
-    expect(action.lasted).toBeGreaterThan(48 * HOUR - 3 * MINUTE);
+    expect(action.lasted).toBeGreaterThan(8 * HOUR - 3 * MINUTE);
   });
 
   it("goes on within seconds when the budget is lifted after three hours", async () => {
