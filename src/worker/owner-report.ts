@@ -68,10 +68,12 @@ function atTheDeadline(job: Reporter): string {
   const spot = spotDeadline(job);
   const deadline = toTheSecond(iso(Math.min(spot ?? times.deadline, times.deadline)));
   if (WORK[work].tentative) return `At ${deadline} the drain is given up, and the pods stay.`;
-  if (WORK[work].hurried && outlivesDeadline(group, work)) return `At ${deadline} the warm-up ends, and the pods stay.`;
-  return outlivesDeadline(group, work) && !spot && settings.onDrainTimeout !== "force"
+  const isForced = spot || (settings.onDrainTimeout === "force" && !WORK[work].hurried);
+  if (isForced || !outlivesDeadline(group, work))
+    return `The machine goes at ${deadline}. Shortly before, its pods are deleted whatever this budget says.`;
+  return group.retainsOnAbandon && WORK[work].task === "drain"
     ? `At ${deadline} the drain is abandoned, and the node is kept with its pods until someone acts.`
-    : `The machine goes at ${deadline}. Shortly before, its pods are deleted whatever this budget says.`;
+    : `At ${deadline} the node goes into the warm pool, where its pods run on.`;
 }
 
 export function reportBudgets(job: Reporter, blockers: readonly Blocker[]): void {

@@ -56,6 +56,12 @@ it.each([
 it.each([
   [/The machine goes at DEADLINE. Shortly before, its pods are deleted/, 300, {}],
   [/At DEADLINE the drain is abandoned, and the node is kept/, 300, { groups: [{ size: 2, retainOnAbandon: true }] }],
+  [
+    /goes into the warm pool, where its pods run on/,
+    300,
+    { groups: [{ size: 2, warmPool: { state: "Running", reuse: true } }] },
+  ],
+  [/The machine goes at DEADLINE/, 300, { groups: [{ size: 2, warmPool: { state: "Stopped", reuse: true } }] }],
   [/goes at DEADLINE/, 300, { groups: [{ size: 2, retainOnAbandon: true }], settings: { ON_DRAIN_TIMEOUT: "force" } }],
   [
     /goes at DEADLINE/,
