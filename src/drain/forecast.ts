@@ -16,7 +16,7 @@ import type { Reader } from "../worker/runtime.ts";
 import { Workloads } from "../workloads/workloads.ts";
 import { type Exposure, exposureOf, forecastPods, waitsOfPods } from "./forecast/pods.ts";
 import { trafficOf } from "./schedule.ts";
-import type { Cue, Hold, Scene } from "./stage.ts";
+import type { Action, Cue, Hold, Scene } from "./stage.ts";
 import { BEFORE_LEAVING, WHILE_LEAVING } from "./stages.ts";
 
 interface Subject {
@@ -37,9 +37,9 @@ export interface Forecast {
 }
 
 /** What the stages hold, with all their waits laid side by side. None of their actions is run. */
-async function askStages(scene: Scene, optional: OrMissing): Promise<{ holds: Hold[]; warnings: string[] }> {
+async function askStages(scene: Scene, optional: OrMissing): Promise<{ holds: Hold[]; actions: Action[] }> {
   const holds: Hold[] = [];
-  const warnings: string[] = [];
+  const asked: Action[] = [];
   const isHeld = ({ uid }: PodView): boolean => holds.some(({ on }) => typeof on !== "string" && on.includes(uid));
   const no = (): boolean => false;
   const cue: Cue = { ...scene, optional, isHeld, isHookHeld: false, wasHeld: no, isOver: no, doesWithout: no };
@@ -48,9 +48,12 @@ async function askStages(scene: Scene, optional: OrMissing): Promise<{ holds: Ho
     const decision = facts === undefined ? {} : stage.decide(cue, facts);
     const { actions = [] } = decision;
     holds.push(...(decision.holds ?? []), ...actions.flatMap(({ meanwhile }) => meanwhile ?? []));
-    warnings.push(...actions.flatMap(({ says }) => says ?? []));
+    asked.push(...actions);
   }
-  return { holds: holds.filter(({ blocker }) => !["preparing", "replica-check"].includes(blocker.kind)), warnings };
+  return {
+    holds: holds.filter(({ blocker }) => !["preparing", "replica-check"].includes(blocker.kind)),
+    actions: asked,
+  };
 }
 
 /** What a drain would do with a node, and wait for. It asks the drain's own stages, and nodes share their reads. */
@@ -67,15 +70,18 @@ export class Forecaster {
       const found = await read(`The pods of ${subject.node.name}`, this.sceneOf(reader, subject));
       if (!found) return undefined;
       const { scene, standings } = found;
-      const { holds, warnings } = await askStages(scene, read);
+      const { holds, actions } = await askStages(scene, read);
       if (subject.group?.hasLoadBalancers) holds.unshift({ blocker: { kind: "group-balancers" }, on: [] });
-      const pods = forecastPods(scene, standings, holds);
+      const pods = forecastPods(scene, standings, holds, actions);
       const [before, after] = [false, true].map((late) =>
         holds.filter(({ blocker }) => ["volume", "moved-pods", "pre-terminate"].includes(blocker.kind) === late),
       );
       const waitsOf = (some: Hold[] = []): PlannedWait[] => some.flatMap(({ blocker }) => plannedWait(blocker) ?? []);
       const waits = [...waitsOf(before), ...waitsOfPods(pods, reader.settings.drainTimeout), ...waitsOf(after)];
-      const notes = unique([...scene.toEvict.flatMap(annotationWarnings), ...warnings]);
+      const notes = unique([
+        ...scene.toEvict.flatMap(annotationWarnings),
+        ...actions.flatMap(({ says }) => says ?? []),
+      ]);
       const serving = standings.filter(({ here }) => here.length > 0);
       const exposures = new Map(serving.map((standing) => [standing.title, exposureOf(standing, scene)]));
       return { pods, notes, exposures, waits: [...new Map(waits.map((wait) => [wait.reason, wait])).values()] };

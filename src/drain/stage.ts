@@ -44,6 +44,8 @@ export interface Action {
   says?: string;
   /** Stands while the action is asked for, unless the drain has to do without it. */
   meanwhile?: Hold;
+  /** The pods, by UID, whose leaving it begins. Like an eviction, it waits for a fresh look at the controls. */
+  takes?: readonly string[];
   /** It waits until the evictions of these pods have been accepted. */
   after?: readonly string[];
 }

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE, SECOND } from "../../src/base/clock.ts";
+import { pause } from "../../src/cli/controls/pause.ts";
 import { AwsError } from "../sandbox/aws/errors.ts";
 import { readinessGate } from "../sandbox/ip-target-controller.ts";
 import { budget, daemonSet, deployment } from "../sandbox/workloads.ts";
@@ -172,16 +173,36 @@ describe("a DaemonSet's pod that is an IP target", () => {
     expect(run.signalled("web")).toHaveLength(1);
   });
 
+  it("is not stopped under a pause that a silent watch has hidden", async () => {
+    const objects = [ingress(), deployment("other", { stopMs: 25 * SECOND })];
+    const run = await behindBalancers({ ...setting, objects });
+    const { cluster, clock } = run.world;
+    const watch = cluster.watch.bind(cluster);
+    cluster.watch = (request, onEvent, user) => watch(request, /leases/.test(request.path) ? () => {} : onEvent, user);
+    run.scaleIn(...run.ids);
+    await run.pass(MINUTE, () => run.signalled("other").length > 0);
+    await clock.finish(pause(sessionIn(run.world, run.lambda), GROUP));
+    await run.pass(MINUTE);
+    expect([run.signalled("other").length, run.signalled("web")]).toEqual([1, []]);
+  });
+
   it("is the only DaemonSet pod that is stopped", async () => {
     const run = await scaledIn({ objects: [ingress(), daemonSet("logs")] });
     expect(run.signalled("logs")).toEqual([]);
   });
 
   it("is named by plan", async () => {
-    const run = await behindBalancers({ ...setting, objects: [ingress()] });
+    const run = await behindBalancers({ ...setting, objects: [ingress(), daemonSet("logs"), deployment("other")] });
     const asking = sessionIn(run.world, run.lambda).source.plan({ instanceId: run.ids[0] });
-    const [{ waits }] = (await run.world.clock.finish(asking)).nodes;
-    expect(waits.map(({ reason }) => reason)).toEqual([expect.stringMatching(/^DaemonSet pod default.web-.* to stop/)]);
+    const [{ waits, pods }] = (await run.world.clock.finish(asking)).nodes;
+    expect(waits.map(({ reason }) => reason)).toContainEqual(
+      expect.stringMatching(/^DaemonSet pod default.web-.* to stop/),
+    );
+    expect(pods.map(({ owner, action, step }) => [owner.split(/[/-]/)[1], action, step])).toEqual([
+      ["other", "replace-first", 1],
+      ["web", "evict", 2],
+      ["logs", "leave", null],
+    ]);
   });
 });
 

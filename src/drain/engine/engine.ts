@@ -68,6 +68,7 @@ export class Engine {
     this.clocks.endPass(clock.now(), !!pass.service && !!scene.pause);
     if (this.clocks.changed) lock.note({ holds: this.clocks.stored }, "no hurry");
     this.clocks.changed = false;
+    if (pass.actions.some(({ takes }) => takes)) await this.job.hearControls();
     for (const action of isCurrent() ? pass.actions : []) pass.wakeTimes.push(this.actions.start(action) ?? 0);
     return pass;
   }

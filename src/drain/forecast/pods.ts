@@ -10,7 +10,7 @@ import { budgetFacts, budgetsOver } from "../../policy/budgets.ts";
 import { lossesOf } from "../../policy/rules.ts";
 import { tierOf } from "../../policy/tiers.ts";
 import { isProtected, needsSuccessorFirst, type Standing, whyDark } from "../../workloads/standing.ts";
-import type { Hold, Scene } from "../stage.ts";
+import type { Action, Hold, Scene } from "../stage.ts";
 
 /** The budget, as the Eviction API would judge this pod. */
 function obstacleTo(
@@ -140,10 +140,15 @@ const REASONS: Partial<Record<string, string>> = {
 };
 
 /** What a drain would do with each pod, in order. */
-export function forecastPods(scene: Scene, standings: readonly Standing[], holds: readonly Hold[]): PodPlan[] {
+export function forecastPods(
+  scene: Scene,
+  standings: readonly Standing[],
+  holds: readonly Hold[],
+  actions: readonly Action[],
+): PodPlan[] {
   const { now, pods, judge, slotOf } = scene;
   const tiers = unique(pods.flatMap((pod) => (judge(pod).action === "leave" ? [] : tierOf(pod)))).sort();
-  const order = ({ step }: PodPlan): number => step ?? tiers.length + 1;
+  const order = ({ step }: PodPlan): number => step ?? tiers.length + 2;
   return pods
     .map((pod): PodPlan => {
       const plan = planFor(
@@ -157,6 +162,10 @@ export function forecastPods(scene: Scene, standings: readonly Standing[], holds
       const heldFor = unique(
         holds.flatMap(({ on, blocker }) => (typeof on !== "string" && on.includes(pod.uid) ? blocker.kind : [])),
       );
+      if (plan.action === "leave" && actions.some(({ takes }) => takes?.includes(pod.uid))) {
+        const reason = "is an IP target, so it is deleted last";
+        return { ...plan, action: "evict", reason, heldFor, step: tiers.length + 1, latestStartSeconds: null };
+      }
       const paced = plan.action === "evict" ? heldFor.flatMap((kind) => REASONS[kind] ?? [])[0] : undefined;
       return {
         ...{ ...plan, heldFor, reason: paced ?? plan.reason },

@@ -59,6 +59,7 @@ const untilStopped = (pods: readonly PodView[]): Hold => ({
 const stop = (pods: readonly PodView[]): Action => ({
   what: "stopping the DaemonSet pods that are IP targets",
   key: uidsOf(pods).join(),
+  takes: uidsOf(pods),
   once: true,
   meanwhile: untilStopped(pods),
   async run({ cluster, clock, tracker, confirm, log }) {
@@ -80,8 +81,9 @@ const stop = (pods: readonly PodView[]): Action => ({
 export const daemonTargets: Stage<Listing[]> = {
   async read(cue) {
     const { work, terms, orphaned, staying, isHookHeld, now, slotOf, optional } = cue;
-    if (WORK[work].hurried || work === "deregistering" || terms.kubeletDead || orphaned) return undefined;
-    if (!staying && !terms.interrupted) return undefined;
+    if (WORK[work].hurried || terms.kubeletDead || orphaned) return undefined;
+    // Until its hook opens, an empty machine may run on for an hour.
+    if (!terms.interrupted && !(staying && WORK[work].on)) return undefined;
     const due = daemonsOf(cue).filter((pod) => terms.interrupted || !isHookHeld || now >= slotOf(pod).startAt);
     if (due.length === 0) return [];
     const balancers = await findPodBalancers(cue, unique(due.map(({ namespace }) => namespace)));

@@ -53,6 +53,7 @@ function wantedFor(standing: Standing, cue: Cue): number {
 const release = (pods: readonly PodView[], { workloads }: Cue): Action => ({
   what: "starting successors first",
   key: uidsOf(pods).join(),
+  takes: uidsOf(pods),
   async run({ clock, cluster, tracker, confirm, log }) {
     const note = (node?: NodeView) => node && tracker.edit(cluster.nodes, node, noteReleased(pods), confirm);
     try {
