@@ -13,7 +13,7 @@ import { marksOf, withOwner } from "../state/marks.ts";
 import { updateTally, withForced } from "../state/tally.ts";
 import type { Needs } from "../worker/job.ts";
 import type { Workloads } from "../workloads/workloads.ts";
-import { noteCutOff, noteEvicted, noteReturned } from "./pod-notes.ts";
+import { noteCutOff, noteReturned, noteSpared } from "./pod-notes.ts";
 import type { Terms } from "./terms.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
@@ -123,8 +123,10 @@ export class Evictor {
     if (!plan.moves.every(mayGo)) scope.wake();
     noteReturned(this.job, plan, this.planner.lineage);
     const isSpared = (pod: PodView): boolean =>
-      !this.forced.has(pod.uid) && this.inFlight.size === 0 && clock.now() < rules.slotOf(pod).lastCallAt;
-    await noteCutOff(this.job, plan, doomedIn(plan), isSpared);
+      !pod.graceEndsAt && !this.forced.has(pod.uid) && clock.now() < rules.slotOf(pod).lastCallAt;
+    if (this.job.lock.noted.cutOff && this.inFlight.size === 0)
+      noteSpared(this.job, plan.holding.map(({ pod }) => pod).filter(isSpared));
+    await noteCutOff(this.job, doomedIn(plan));
     if (plan.moves.some(mayGo)) {
       if (!plan.moves.every((move) => this.isInVain(move))) await this.job.hearControls();
       await this.job.confirm();
@@ -186,7 +188,7 @@ export class Evictor {
       this.onEvicted(pod);
       const fields = { pod: nameOf(pod), graceSeconds };
       if (how === "evict") {
-        noteEvicted(this.job, pod);
+        noteSpared(this.job, [pod]);
         this.job.log.info(`Evicted pod ${nameOf(pod)}`, fields);
       } else {
         const why = note ? describeBlocker(note.blocker) : `pod ${nameOf(pod)}`;

@@ -12,26 +12,16 @@ export function noteReturned({ lock }: Needs<"lock">, { staying }: Plan, lineage
   if (returned.some((uid) => !lock.noted.returned?.includes(uid))) lock.note({ returned });
 }
 
-/**
- * The `doomed` are stored before their deletion, so that nobody takes the empty node for one that was drained in good
- * order. One whose deletion has failed is struck off again if it `isSpared`, by more time for the drain.
- */
-export async function noteCutOff(
-  { clock, lock }: Needs<"lock">,
-  { holding }: Plan,
-  doomed: readonly string[],
-  isSpared: (pod: PodView) => boolean,
-): Promise<void> {
+/** They are stored before their deletion, so that nobody takes the empty node for one that was drained in good order. */
+export async function noteCutOff({ clock, lock }: Needs<"lock">, uids: readonly string[]): Promise<void> {
   const { cutOff = [] } = lock.noted;
-  const left = cutOff.filter((uid) => !holding.some(({ pod }) => pod.uid === uid && !pod.graceEndsAt && isSpared(pod)));
-  if (doomed.some((uid) => !cutOff.includes(uid)))
-    await within(clock, SECOND, lock.store({ cutOff: unique([...left, ...doomed]) })).catch(() => {});
-  else if (left.length < cutOff.length) lock.note({ cutOff: left.length > 0 ? left : undefined });
+  if (uids.some((uid) => !cutOff.includes(uid)))
+    await within(clock, SECOND, lock.store({ cutOff: unique([...cutOff, ...uids]) })).catch(() => {});
 }
 
-/** Its budget has opened before its deletion was sent. */
-export function noteEvicted({ lock }: Needs<"lock">, { uid }: PodView): void {
-  const { cutOff } = lock.noted;
-  if (cutOff?.includes(uid))
-    lock.note({ cutOff: cutOff.length > 1 ? cutOff.filter((each) => each !== uid) : undefined });
+/** Their deletion has failed or was never sent, and the drain has since got more time, or their budget has opened. */
+export function noteSpared({ lock }: Needs<"lock">, pods: readonly PodView[]): void {
+  const { cutOff = [] } = lock.noted;
+  const left = cutOff.filter((uid) => !pods.some((pod) => pod.uid === uid));
+  if (left.length < cutOff.length) lock.note({ cutOff: left.length > 0 ? left : undefined });
 }
