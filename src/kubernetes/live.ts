@@ -12,6 +12,8 @@ const WATCH_MS = 2 * MINUTE;
 class Mirror<Raw extends WireObject, View> {
   readonly listeners = new Set<{ wake(): void }>();
   listedAt = Number.NEGATIVE_INFINITY;
+  /** Of the latest list, which may be under way. */
+  askedAt = Number.NEGATIVE_INFINITY;
   items!: Promise<Map<string, View>>;
   private run: Scope | undefined;
   /** What the listeners have been woken for. */
@@ -47,6 +49,7 @@ class Mirror<Raw extends WireObject, View> {
     const { clock } = this.client;
     for (let failures = 0; !run.closed; ) {
       const askedAt = clock.now();
+      this.askedAt = askedAt;
       const listed = this.client.snapshot(this.collection).then((snapshot) => {
         this.listedAt = Math.max(this.listedAt, askedAt);
         return snapshot;
@@ -128,8 +131,8 @@ export class Follower {
     };
     scope.onClose(stop);
     const read = async (): Promise<View[]> => [...(await mirror.items).values()];
-    const reload = (): Promise<View[]> => {
-      if (mirror.listeners.has(listener)) mirror.restart();
+    const reload = (since = Number.POSITIVE_INFINITY): Promise<View[]> => {
+      if (mirror.listeners.has(listener) && mirror.askedAt < since) mirror.restart();
       return read();
     };
     return { read, reload, stop, listedAt: () => mirror.listedAt };

@@ -10,8 +10,8 @@ export interface Live<View> {
   read(): Promise<View[]>;
   /** When the latest successful list was asked for. */
   listedAt(): number;
-  /** Lists again, for a decision that must not rest on a watch alone. */
-  reload(): Promise<View[]>;
+  /** Lists again, for a decision that must not rest on a watch alone. A list that was asked for `since` then will do. */
+  reload(since?: number): Promise<View[]>;
   stop(): void;
 }
 

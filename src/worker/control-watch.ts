@@ -34,6 +34,8 @@ export class ControlWatch {
   /** Why they have never been read. Afterwards, the last that was known stands. */
   private unread: string | undefined;
   private refused = false;
+  /** The cluster has answered this invocation before the deadline. */
+  private wasInTime = false;
   private answersSince: number | undefined;
   /** When a look past the deadline first got no answer. */
   private unansweredAt = 0;
@@ -79,6 +81,7 @@ export class ControlWatch {
   /** What comes in place of the task's next step, if anything does. */
   async beforeStep(): Promise<Next | undefined> {
     const { clock, cluster, lock, times } = this.job;
+    this.wasInTime ||= lock.acquired && clock.now() < times.deadline;
     if (this.unread && this.firstRead) await within(clock, LAST_LOOK_MS, this.firstRead);
     // From half time on, holds and budgets give way by the deadline.
     const isLate = clock.now() >= halfTime({ since: times.windowStart, deadline: times.deadline });
@@ -180,7 +183,7 @@ export class ControlWatch {
       const changed = JSON.stringify(controls) !== JSON.stringify(times.controls ?? NO_CONTROLS);
       times.controls = controls;
       const isBack = this.unread && clock.now() > Math.max(times.deadline, this.startedAt + LAST_LOOK_MS);
-      if (isBack && this.isDrain) times.heldUntil = clock.now() + AFTER_OUTAGE_MS;
+      if (isBack && this.isDrain && !this.wasInTime) times.heldUntil = clock.now() + AFTER_OUTAGE_MS;
       this.unread = undefined;
       this.refused = false;
       if (changed) scope.wake();

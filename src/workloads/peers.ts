@@ -41,8 +41,9 @@ export class Peers {
       const live: Live<PodView> = this.reads.open(`pods ${notOn} ${JSON.stringify(query)}`, (scope) =>
         this.reader.cluster.peers.follow({ ...query, notOn, values: [...query.values] }, scope),
       );
-      const pods = await live.read();
-      return live.listedAt() < listedSince ? live.reload() : pods;
+      // A slow list is not given up for another.
+      await live.read();
+      return live.reload(listedSince);
     });
     const found = (await Promise.all(lists)).flat();
     return lists.length > 1 ? [...new Map(found.map((pod) => [pod.uid, pod])).values()] : found;

@@ -74,7 +74,7 @@ export interface Standing {
   mayTake: number;
   /** By UID: since when a drain may evict the pod. */
   claims: ReadonlyMap<string, number>;
-  /** What is taken is not on record, or soon will not be. */
+  /** How many served is not on record, or soon will not be. */
   lapses: boolean;
   /** No race between drains can take too many: a PodDisruptionBudget sees to that, or there are plenty. */
   guarded: boolean;
@@ -256,7 +256,7 @@ export function standingOf(seen: Observed): Standing {
     taken,
     allowance,
     claims,
-    lapses: !taking || Date.parse(taking.until) < now + CLAIM_MS / 2,
+    lapses: !taking || taking.before < before || Date.parse(taking.until) < now + CLAIM_MS / 2,
     successor,
     coming,
     localDisk: !!seen.localDisk,
@@ -265,7 +265,7 @@ export function standingOf(seen: Observed): Standing {
     insists: wishOf(controller, here) === true,
     awaits: awaited(seen, { coming, unready: unready.filter((pod) => !keptOut(pod)), taken: takenPods, missing }),
     leaving,
-    stepsLeft: 2 * toGo.length + fresh.filter((pod) => !isOnLeaving(pod) && !hasBeenReady(pod)).length,
+    stepsLeft: 2 * toGo.length + unready.filter((pod) => !isOnLeaving(pod) && !hasBeenReady(pod)).length,
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),
     stuckElsewhere: seen.pods.filter((pod) => holdsSuccessorBack(pod) && !isOnLeaving(pod)).length,
     checkedBy: checkedBy(seen.pods, seen.targetGroups),
