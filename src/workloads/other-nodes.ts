@@ -31,12 +31,12 @@ export class OtherNodes {
     this.startedAt = reader.clock.now();
   }
 
-  /** Whether any other node stays or is coming, besides those of the instances that are known to be `leaving`. */
-  hasRoom({ node, group }: Pick<Viewpoint, "node" | "group">, leaving: readonly string[] = []): Promise<boolean> {
+  /** Whether any other node stays or is coming, besides those of the instances that are known to leave `too`. */
+  async hasRoom({ node, group }: Pick<Viewpoint, "node" | "group">, too: readonly string[] = []): Promise<boolean> {
+    const leaving = [node.instanceId ?? node.name, ...too];
     // For `plan`, the look ahead says whether the pods have room, on the nodes that it is asked to assume.
-    if (!this.evicts || (this.isGroupFresh && group && hasOthers(group, node.instanceId))) return Promise.resolve(true);
-    const read = () => nodeStaysOrComes(this.reader, node.instanceId, leaving);
-    return this.reads.common(`room ${node.name} ${leaving}`, FRESH_MS, read);
+    if (!this.evicts || (this.isGroupFresh && group && hasOthers(group, leaving))) return true;
+    return this.reads.common(`room ${leaving}`, FRESH_MS, () => nodeStaysOrComes(this.reader, leaving));
   }
 
   /** The marks of the other nodes that are being drained. */

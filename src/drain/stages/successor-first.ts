@@ -15,6 +15,8 @@ import { type Action, type Cue, first, type Hold, type Stage, uidsOf, warning } 
 /** A pod of another version may never serve, so it passes for a successor only this long after its start. */
 const OTHER_VERSION_MS = 30 * SECOND;
 
+const isReleasable = (pod: PodView): boolean => pod.ready && workloadOf(pod)?.kind === "Deployment";
+
 /** When the pod's successor is to start. One that is left to finish has until its time is nearly up, unless it insists. */
 function startsAt(pod: PodView, { judge, slotOf, terms }: Cue, { insists }: Standing): number {
   const verdict = judge(pod);
@@ -87,10 +89,7 @@ export const successorFirst: Stage<Standing[]> = {
       cue.now >= cue.slotOf(pod).replaceAt ||
       judge(pod).action === "defer" ||
       budgetsOver(pod, budgets).some(({ allowed }) => allowed === 0);
-    const pods = toEvict.filter(
-      (pod) =>
-        pod.ready && workloadOf(pod)?.kind === "Deployment" && (terms.urgent || next.includes(pod) || isStuck(pod)),
-    );
+    const pods = toEvict.filter((pod) => isReleasable(pod) && (terms.urgent || next.includes(pod) || isStuck(pod)));
     const read = async (): Promise<Standing[]> => {
       const namespaces = unique(pods.map(({ namespace }) => namespace));
       const refusals = await Promise.all(namespaces.map((namespace) => workloads.whyNoRelease(namespace)));
@@ -103,7 +102,7 @@ export const successorFirst: Stage<Standing[]> = {
   },
 
   decide(cue, standings) {
-    const times = cue.toEvict.map((pod) => cue.slotOf(pod).replaceAt);
+    const times = cue.toEvict.filter(isReleasable).map((pod) => cue.slotOf(pod).replaceAt);
     const pods = standings.flatMap((standing) => {
       const candidates = lastFirst(standing.here).filter(
         (pod) => !pod.released && cue.toEvict.includes(pod) && !cue.isHeld(pod),
