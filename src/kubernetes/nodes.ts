@@ -42,7 +42,7 @@ const brokenBy = (conditions: Array<Wire<V1NodeCondition>> = []): NodeView["brok
     }))
     .sort((one, other) => one.since - other.since)[0];
 
-function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeView {
+export function toNode({ metadata = {}, spec = {}, status = {} }: Wire<V1Node>): NodeView {
   const ready = status.conditions?.find(({ type }) => type === "Ready");
   const setsCordon = (fields?: object): boolean =>
     (fields as { "f:spec"?: { "f:unschedulable"?: object } } | undefined)?.["f:spec"]?.["f:unschedulable"] !==

@@ -1,11 +1,11 @@
-import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import type { V1Pod } from "@kubernetes/client-node";
 import { type Clock, SECOND } from "../base/clock.ts";
 import { sharedAfresh } from "../base/memo.ts";
 import type { Cluster, PeerQuery } from "../model/cluster.ts";
 import type { PodView } from "../model/pod.ts";
 import { type Client, type Collection, fieldValue, path, type Wire, type WireObject } from "./client.ts";
 import type { Follower } from "./live.ts";
-import { instanceIdOf, MARKS_ANNOTATION } from "./nodes.ts";
+import { MARKS_ANNOTATION, toNode } from "./nodes.ts";
 import { toPod } from "./pods.ts";
 
 const PAGE_SIZE = 100;
@@ -18,12 +18,6 @@ const podsLike = ({ namespace, notOn, label, values }: PeerQuery): Collection<Wi
     ...(label && { labelSelector: `${label} in (${values})` }),
   },
   view: toPod,
-});
-
-const toHost = ({ spec = {}, status }: Wire<V1Node>) => ({
-  instanceId: instanceIdOf(spec.providerID),
-  silent: !!status?.conditions?.some(({ type, status }) => type === "Ready" && status === "Unknown"),
-  taints: (spec.taints ?? []).map(({ key }) => key),
 });
 
 export const createPeers = (client: Client, follower: Follower, clock: Clock): Cluster["peers"] => ({
@@ -42,7 +36,7 @@ export const createPeers = (client: Client, follower: Follower, clock: Clock): C
     const { items, more } = await client.snapshot({
       path: "/api/v1/nodes",
       query,
-      view: toHost,
+      view: toNode,
       pageSize: 20,
       firstPageOnly: true,
     });

@@ -63,10 +63,7 @@ export interface ClusterReader {
     follow(query: PeerQuery, scope: Scope): Live<PodView>;
     /** By the cordon and not by our label, which a policy may have refused. */
     cordonedNodes(): Promise<Array<{ name: string; marks?: string }>>;
-    someSchedulableNodes(): Promise<{
-      nodes: Array<{ instanceId?: string; silent: boolean; taints: string[] }>;
-      more: boolean;
-    }>;
+    someSchedulableNodes(): Promise<{ nodes: NodeView[]; more: boolean }>;
   };
   workloads: {
     deploymentsIn(namespace: string): Promise<Controller[]>;

@@ -1,5 +1,6 @@
 import { type Group, isBastion, isControlPlane } from "../model/group.ts";
 import { isAboutToLaunch, stateOf } from "../model/instance-state.ts";
+import { isKubeletDead } from "../policy/kubelet.ts";
 import type { Reader } from "../worker/runtime.ts";
 
 /** Only pods that ask for it run on such a node. */
@@ -15,12 +16,12 @@ export const hasOthers = (group: Group, leaving: readonly string[]): boolean =>
 
 /** False only for a cluster that is scaling to zero: not knowing is not "none". */
 export async function nodeStaysOrComes(
-  { cloud, cluster, settings }: Reader,
+  { clock, cloud, cluster, settings }: Reader,
   leaving: readonly string[],
 ): Promise<boolean> {
   const { nodes, more } = await cluster.peers.someSchedulableNodes();
-  const others = nodes.filter((node) => !node.silent && !leaving.includes(node.instanceId ?? ""));
-  if (more || others.some(({ taints }) => !taints.some((key) => RESERVED.test(key)))) return true;
+  const others = nodes.filter((node) => !isKubeletDead(node, clock.now()) && !leaving.includes(node.instanceId ?? ""));
+  if (more || others.some(({ taints }) => !taints.some(({ key }) => RESERVED.test(key)))) return true;
   return cloud.groups.ofCluster(settings.clusterName).then(
     (groups) => groups.some((group) => hasOthers(group, leaving)),
     () => true,
