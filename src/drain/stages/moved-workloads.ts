@@ -1,4 +1,4 @@
-import { iso, SECOND } from "../../base/clock.ts";
+import { iso, SECOND, sleep } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { goingBy } from "../../model/blocker.ts";
 import { isSameLeg, type Leg, legOf } from "../../model/refresh.ts";
@@ -17,6 +17,8 @@ const REFRESH_READ_MS = 3 * SECOND;
 /** How long a workload that cannot be read holds up the evictions. */
 const INSIST_MS = 30 * SECOND;
 const LOOK_EVERY_MS = 10 * SECOND;
+/** After this long, a refresh is stopped on what was last seen. */
+const LOOK_AGAIN_MS = 60 * SECOND;
 
 /** Before anything is evicted: whose drain it is, and how each workload stands. `null` is nobody's. */
 type Survey = { owner: Partial<Leg> | null; moves: Move[] };
@@ -86,17 +88,26 @@ function record({ owner, moves }: Survey, { node, toEvict, began }: Cue): Decisi
   };
 }
 
-const stop = (move: Move, earlier: Standing, cue: Cue): Action => ({
-  what: "stopping the instance refresh",
-  async run(job) {
-    const { workloads } = cue;
-    const { workload, title, checkedBy } = earlier;
-    // It may have been scaled down since its controller was read, and a watch may have missed its pods' start.
-    const afresh = { since: job.clock.now() - SECOND, lease: undefined };
-    const [standing = earlier] = await workloads
+/** It may have been scaled down since its controller was read, and a watch may have missed its pods' start. */
+async function lookAgain(earlier: Standing, cue: Cue): Promise<Standing> {
+  const { clock, scope, workloads } = cue;
+  const { workload } = earlier;
+  const afresh = { since: clock.now() - SECOND, lease: undefined };
+  for (const until = clock.now() + LOOK_AGAIN_MS; clock.now() < until && !scope.closed; await sleep(clock, SECOND)) {
+    const [standing] = await workloads
       .controllerOf({ workload, pods: [] }, SECOND)
       .then(() => workloads.standings(cue, [], { also: [workload], afresh }))
       .catch(() => []);
+    if (standing) return standing;
+  }
+  return earlier;
+}
+
+const stop = (move: Move, earlier: Standing, cue: Cue): Action => ({
+  what: "stopping the instance refresh",
+  async run(job) {
+    const { title, checkedBy } = earlier;
+    const standing = await lookAgain(earlier, cue);
     const shortfall = standing.controller && shortfallOf(move, standing, movedSince(cue));
     if (!shortfall) return;
     const { count, verdict } = describeShortfall(shortfall);
@@ -147,8 +158,9 @@ function follow({ moved, leg }: Progress, cue: Cue): Decision {
     const why = pod?.unschedulable ? "cannot start while this Node exists" : "is not failing for the move";
     return pod ? warning(`Not waiting for ${title}: pod ${pod.name} ${why}`) : [];
   });
+  // The pods of a version that is failing come on top of the replicas that its controller counts.
   const sound = moved
-    .filter((each) => each.move.whole && !excused.includes(each))
+    .filter((each) => each.move.whole && !excused.includes(each) && each.standing.pods.every(({ ready }) => ready))
     .map(({ standing }) => standing.title);
   return {
     actions: [...warnings, { what: "a note for the soak", once: true, run: (job) => noteSoundMoves(job, sound) }],
