@@ -46,7 +46,7 @@ export class Engine {
   readAhead(scene: Scene): void {
     const cue = this.cueFor(this.newPass(scene), (_, reading) => reading.catch(() => undefined));
     const { before, during } = stagesFor(scene.work);
-    for (const stage of [...before, ...during]) stage.read(cue).catch(() => {});
+    for (const stage of [...before, ...during]) stage.read({ ...cue, isOver: () => false }).catch(() => {});
   }
 
   /** `begin` takes the node out of service. No action starts once `isCurrent` says that the controls have changed. */
@@ -74,8 +74,9 @@ export class Engine {
   }
 
   private newPass(scene: Scene): Pass {
-    const { stoodStillMs, extendedMs, pause } = this.job.times.steering;
-    const pausedMs = pause ? Math.max(0, scene.now - Math.max(scene.began, Date.parse(pause.at))) : 0;
+    const { since, steering } = this.job.times;
+    const { stoodStillMs, extendedMs, pause } = steering;
+    const pausedMs = pause ? Math.max(0, scene.now - Math.max(since, Date.parse(pause.at))) : 0;
     const moment = { now: scene.now, creditMs: stoodStillMs + pausedMs, extendedMs };
     return { scene, moment, pods: new Map(), hook: [], wakeTimes: [], overdue: new Set(), actions: [] };
   }
