@@ -54,18 +54,18 @@ export async function readTargets(cue: Cue, balancer: ClusterBalancer): Promise<
 
 /** The cluster's load balancers that can be read, with their targets. `out` says that the node is excluded from them. */
 export async function readListings(cue: Cue, out: boolean): Promise<Listing[]> {
-  const { reads, optional, node, work, clock } = cue;
+  const { reads, optional, node, work, clock, began } = cue;
   const keyOf = ({ address }: ClusterBalancer): string => `targets ${node.instanceId} ${address}`;
   const list = async (balancer: ClusterBalancer, known?: Listing): Promise<Listing> => {
     const targets = await readTargets(cue, balancer);
     const state = targets.get(node.instanceId ?? "");
     const hasCompany = [...targets].some(([id, each]) => id !== node.instanceId && each === "healthy");
+    // An instance in the warm pool has usually left its load balancers on its way there.
     const { wasTarget = out && work !== "discard", hadCompany, firstListedAt = clock.now() } = known ?? {};
     const seen = { wasTarget: !!state || wasTarget, hadCompany: hasCompany || !!hadCompany, firstListedAt };
     return { balancer, targets, state, ...seen, final: out };
   };
-  // An instance in the warm pool left its load balancers on its way there.
-  const exitAt = work === "discard" ? Number.NaN : Date.parse(marksOf(node).leaving?.exitAt ?? "");
+  const exitAt = Date.parse(marksOf(node).leaving?.exitAt ?? "");
 
   const all = (await findBalancers(cue)).map((balancer) => ({
     balancer,
@@ -85,8 +85,13 @@ export async function readListings(cue: Cue, out: boolean): Promise<Listing[]> {
       on: uidsOf(podsBehind(cue, each)),
       atMost: out && awaitsController(known) ? undefined : patienceOf(cue),
     });
-    // Another invocation may have taken the node out while the first look was under way.
-    return listing ? { ...listing, balancer, wasTarget: listing.wasTarget || exitAt < listing.firstListedAt } : [];
+    if (!listing) return [];
+    // Another invocation of this drain may have taken the node out before the first look had its answer.
+    return {
+      ...listing,
+      balancer,
+      wasTarget: listing.wasTarget || (began <= exitAt && exitAt < listing.firstListedAt),
+    };
   });
   return (await Promise.all(listings)).flat();
 }
