@@ -16,6 +16,8 @@ import { released } from "./release.ts";
 const STEP_PATIENCE_MS = 8 * SECOND;
 const LAST_LOOK_MS = 3 * SECOND;
 const HEARD_WITHIN_MS = 4 * SECOND;
+/** The deadline runs on from a `resume`, whether or not a watch tells of it. */
+const PAUSE_LOOK_MS = 45 * SECOND;
 /** What a drain has once the cluster is back, so that its pods are told to stop and have time to. */
 const AFTER_OUTAGE_MS = 2 * MINUTE;
 const OUTAGE_STEP_MS = 10 * SECOND;
@@ -59,9 +61,11 @@ export class ControlWatch {
     this.live = live;
     this.firstRead = this.take(live.read());
     const follow = async (): Promise<void> => {
+      const { clock, times } = this.job;
       while (!changes.closed) {
-        await changes.waitUntil(this.job.clock.now() + 15 * MINUTE);
-        if (!changes.closed) await this.take(live.read());
+        await changes.waitUntil(clock.now() + PAUSE_LOOK_MS);
+        if (changes.closed) return;
+        await this.take(times.steering.pause ? live.reload(clock.now() - PAUSE_LOOK_MS + SECOND) : live.read());
       }
     };
     void this.firstRead.then(follow);
@@ -75,7 +79,9 @@ export class ControlWatch {
 
   /** A watch can fall silent, so what cannot be undone rests on a read. */
   async catchUp(): Promise<void> {
-    if (this.isDrain && !this.unread) await this.readSince(this.job.clock.now() - HEARD_WITHIN_MS);
+    const { clock, work } = this.job;
+    // A drain has waited for them already. A warm-up has not, and deletes pods at its end.
+    if (this.isDrain ? !this.unread : WORK[work].hurried) await this.readSince(clock.now() - HEARD_WITHIN_MS);
   }
 
   /** What comes in place of the task's next step, if anything does. */
@@ -112,9 +118,9 @@ export class ControlWatch {
     if (clock.now() < times.deadline) return waiting;
     if (clock.now() >= times.limit || isInterruption(this.job.work)) return undefined;
     if (!this.isDrain) {
-      // A launch that cannot be judged goes on. One that has failed may be paused.
-      const isKnown = this.hasAnsweredSince(times.deadline) || clock.now() >= times.deadline + OVERTIME_MS;
-      return isKnown || hasFailed(waiting) ? undefined : unknown("no answer");
+      // A launch that cannot be judged goes on, but not for one read that fails.
+      if (clock.now() >= Math.max(times.deadline, this.startedAt) + OVERTIME_MS) return undefined;
+      return hasFailed(waiting) ? waiting : this.hasAnsweredSince(times.deadline) ? undefined : unknown("no answer");
     }
     if (this.hasAnsweredSince(times.deadline)) return this.overtime(waiting);
     // One read that fails is no outage.
