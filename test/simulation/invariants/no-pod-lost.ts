@@ -66,7 +66,12 @@ export function noPodIsLost(truth: Truth) {
     const claims = cluster.store
       .all(KINDS.pods, ({ spec, metadata }) => spec.nodeName === node.metadata.name && !metadata.deletionTimestamp)
       .flatMap(({ spec }) => spec.volumes ?? []);
-    const attached = cluster.store.all(KINDS.attachments, ({ spec }) => spec.nodeName === node.metadata.name);
+    // No kubelet detaches what an earlier Node of that name has left.
+    const attached = cluster.store.all(
+      KINDS.attachments,
+      ({ spec, metadata }) =>
+        spec.nodeName === node.metadata.name && !(metadata.creationTimestamp < node.metadata.creationTimestamp),
+    );
     if (attached.length > claims.length)
       truth.violated(INVARIANT, `CONTINUE for ${id} while a volume is still attached to it`);
   };
