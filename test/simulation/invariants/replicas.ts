@@ -19,7 +19,7 @@ const CONTROLLERS = [
 const LEAST_READY_MS = 2 * SECOND;
 /** The cluster tells when a pod got Ready only to the second. */
 export const ROUNDING_MS = SECOND;
-/** A pod that has not got Ready in this time is not starting. */
+/** A pod that has not got Ready in this time, or in READY_TIMEOUT if that is longer, is not starting. */
 const LONG_DOWN_MS = 10 * MINUTE;
 /** A controller has started a successor by then, if it ever will. */
 const REACTS_WITHIN_MS = 5 * SECOND;
@@ -124,7 +124,7 @@ export class Replicas {
       const failsForGood =
         !this.servingSince.has(uid) &&
         other.status.phase === "Running" &&
-        Date.parse(creationTimestamp) < since - LONG_DOWN_MS;
+        Date.parse(creationTimestamp) <= since - Math.max(LONG_DOWN_MS, truth.settings.readyTimeout);
       return !failsForGood && !this.isAvailable(other, -ROUNDING_MS);
     };
     return truth.since(this.movedAt.get(workloadOf(pod))) < REACTS_WITHIN_MS || this.of(pod).some(isOnItsWay);
