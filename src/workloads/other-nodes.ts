@@ -80,7 +80,10 @@ export class OtherNodes {
    * not show it yet. They may have less time than this one. AWS is asked once for them all.
    */
   async leavingUnmarked({ group }: Viewpoint, workloads: PodView[][], drains: ReadonlyMap<string, Marks>) {
-    const hosts = workloads.map((pods) => unique(pods.flatMap(({ ready, node }) => (ready && node) || [])));
+    const hostsOf = (pods: PodView[]): string[] => unique(pods.flatMap(({ ready, node }) => (ready && node) || []));
+    // A successor that has only just got Ready may not serve yet.
+    const settled = ({ readyChangedAt }: PodView): boolean => readyChangedAt < this.reader.clock.now() - MINUTE / 2;
+    const hosts = workloads.flatMap((pods) => [hostsOf(pods), hostsOf(pods.filter(settled))]);
     const lone = this.evicts ? unique(hosts.filter(({ length }) => length === 1).flat()) : [];
     const names = lone.filter((name) => !drains.has(name));
     const nodes = (await mapLimited(names, 20, (name) => this.nodeNamed(name))).flatMap((node) =>

@@ -8,8 +8,8 @@ export type StoredClocks = NonNullable<WorkRecord["holds"]>;
 
 /** A stage whose read fails is asked again sooner than this, unless the whole cluster is away. */
 const OUTAGE_MS = 15 * SECOND;
-/** What each invocation gives a read, as an earlier one may have seen it mend and not stored that. */
-const FAIR_TRY_MS = 30 * SECOND;
+/** What each invocation gives a read, as an earlier one may have seen it mend. The next may take over in a minute. */
+const FAIR_TRY_MS = 45 * SECOND;
 
 export interface Moment {
   now: number;
