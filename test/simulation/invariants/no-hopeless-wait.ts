@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from "../../../src/base/clock.ts";
 import type { LifecycleAction } from "../../sandbox/aws/model.ts";
-import { isLeaving, mayFinish, podsToMove } from "./pods.ts";
+import { isDaemonOrMirror, isLeaving, mayFinish, podsToMove } from "./pods.ts";
 import type { Timetable } from "./timetable.ts";
 import type { Truth } from "./truth.ts";
 import { Waits } from "./waits.ts";
@@ -29,10 +29,11 @@ export function noWaitIsHopeless(truth: Truth, timetable: Timetable) {
       if (!waits.isWorkable(id)) return [];
       if (pods.length > 0) return idle.map(({ metadata }) => `Pod ${metadata.name}`);
       // A pod that has come through the cordon need not be waited for, but may be.
+      const isAwaited = (pod) => mayFinish(truth, pod) || (!isDaemonOrMirror(pod) && waits.isHeldByBudget(pod));
       const stopping = world.kubeletOf
         .get(id)
         .running()
-        .some(({ signalledAt, uid }) => signalledAt || mayFinish(truth, truth.pods.get(uid)));
+        .some(({ signalledAt, uid }) => signalledAt || isAwaited(truth.pods.get(uid)));
       return stopping || waits.holdsHook() ? [] : ["The hook"];
     };
 
