@@ -31,12 +31,13 @@ export class OtherNodes {
     this.startedAt = reader.clock.now();
   }
 
-  /** Whether any other node stays or is coming, besides those of the instances that are known to leave `too`. */
-  async hasRoom({ node, group }: Pick<Viewpoint, "node" | "group">, too: readonly string[] = []): Promise<boolean> {
-    const leaving = [node.instanceId ?? node.name, ...too];
+  /** Whether any other node stays or is coming, besides those of the instances that are known to be `gone`. */
+  async hasRoom({ node, group }: Pick<Viewpoint, "node" | "group">, gone: readonly string[] = []): Promise<boolean> {
     // For `plan`, the look ahead says whether the pods have room, on the nodes that it is asked to assume.
-    if (!this.evicts || (this.isGroupFresh && group && hasOthers(group, leaving))) return true;
-    return this.reads.common(`room ${leaving}`, FRESH_MS, () => nodeStaysOrComes(this.reader, leaving));
+    if (!this.evicts || (this.isGroupFresh && group && hasOthers(group, node.instanceId))) return true;
+    return this.reads.common(`room ${node.name} ${gone}`, FRESH_MS, () =>
+      nodeStaysOrComes(this.reader, node.instanceId, gone),
+    );
   }
 
   /** The marks of the other nodes that are being drained. */

@@ -7,23 +7,27 @@ import type { Reader } from "../worker/runtime.ts";
 const RESERVED =
   /^(node-role\.kubernetes\.io\/(control-plane|master)|eks\.amazonaws\.com\/compute-type|ToBeDeletedByClusterAutoscaler)$/;
 
-/** Whether the group has an instance for pods besides those that are `leaving`, or is about to. */
-export const hasOthers = (group: Group, leaving: readonly string[]): boolean =>
+/** Whether the group has another instance for pods, or is about to. One whose machine has ended will be replaced. */
+export const hasOthers = (group: Group, instanceId: string | undefined): boolean =>
   !isControlPlane(group) &&
   !isBastion(group) &&
   group.desiredCapacity > 0 &&
-  (isAboutToLaunch(group) || group.instances.some((other) => !leaving.includes(other.id) && stateOf(other).counts));
+  (isAboutToLaunch(group) || group.instances.some((other) => other.id !== instanceId && stateOf(other).counts));
 
 /** False only for a cluster that is scaling to zero: not knowing is not "none". */
 export async function nodeStaysOrComes(
   { clock, cloud, cluster, settings }: Reader,
-  leaving: readonly string[],
+  instanceId: string | undefined,
+  gone: readonly string[],
 ): Promise<boolean> {
   const { nodes, more } = await cluster.peers.someSchedulableNodes();
-  const others = nodes.filter((node) => !isKubeletDead(node, clock.now()) && !leaving.includes(node.instanceId ?? ""));
+  const others = nodes.filter(
+    (node) =>
+      node.instanceId !== instanceId && !isKubeletDead(node, clock.now()) && !gone.includes(node.instanceId ?? ""),
+  );
   if (more || others.some(({ taints }) => !taints.some(({ key }) => RESERVED.test(key)))) return true;
   return cloud.groups.ofCluster(settings.clusterName).then(
-    (groups) => groups.some((group) => hasOthers(group, leaving)),
+    (groups) => groups.some((group) => hasOthers(group, instanceId)),
     () => true,
   );
 }
