@@ -1,6 +1,6 @@
 import { mapLimited } from "../base/collections.ts";
 import type { Group, Instance } from "../model/group.ts";
-import { hooklessWorkFor, isWaiting } from "../model/instance-state.ts";
+import { hooklessWorkFor, isWaiting, stateOf } from "../model/instance-state.ts";
 import { isHeld, type LeaseView } from "../model/lease.ts";
 import { isInterruption } from "../model/work.ts";
 import { controlsIn } from "../state/controls.ts";
@@ -35,10 +35,14 @@ export async function removeStaleLeases(rt: Runtime, { leases, groups, notOurs }
   const locked = new Set(leases.filter((lease) => isHeld(lease, now)).map(({ name }) => name));
   const isOver = (instanceId = ""): boolean =>
     !locked.has(instanceId) && (!waiting.has(instanceId) || notOurs.has(instanceId));
+  // One that comes back into service may be waiting for the very drain that needs its turn.
+  const launching = new Set(
+    groups.flatMap(({ instances }) => instances.flatMap((each) => (stateOf(each).launching ? each.id : []))),
+  );
   const names = new Set(groups.map(({ name }) => name));
   const stale = leases.filter((lease) => {
     if (lease.kind === "instance") return isOver(lease.name) && !isSpotDrain(lease, now);
-    if (lease.kind === "turn") return isOver(lease.holder);
+    if (lease.kind === "turn") return isOver(lease.holder) || launching.has(lease.holder ?? "");
     if (["cordon", "pace", "keeper"].includes(lease.kind)) return !isHeld(lease, now);
     return lease.kind === "group" && !names.has(groupRecordOf(lease)?.group ?? "");
   });
