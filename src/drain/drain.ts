@@ -155,7 +155,10 @@ export class Drain {
   private async pass(node: NodeView, orphaned: boolean, startedAt: number): Promise<Wait | undefined> {
     const { times, clock, work } = this.job;
     this.reads.beginPass();
-    const steering = (): string => `${!!times.steering.pause} ${times.steering.extendedMs}`;
+    const steering = (): string => {
+      const { pause, extendedMs, stoodStillMs } = times.steering;
+      return `${!!pause} ${extendedMs} ${stoodStillMs}`;
+    };
     const steered = steering();
     // A pause or an extension can come during a slow read. The next pass has the latest starts that follow from it.
     const isCurrent = (): boolean => steering() === steered;

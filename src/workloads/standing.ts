@@ -200,7 +200,8 @@ export function standingOf(seen: Observed): Standing {
   const isOnLeaving = (pod: PodView): boolean => seen.leaving.has(pod.node ?? "");
   const isTaken = ({ uid, node = "" }: PodView): boolean => claims.has(uid) || going.has(uid) || seen.hurried.has(node);
   // A successor can land here before the cordon, in the very second in which another drain began.
-  const wasHere = (pod: PodView): boolean => pod.node === node && pod.createdAt <= since - (taking ? SKEW_MS : 0);
+  const wasHere = (pod: PodView): boolean =>
+    pod.node === node && pod.createdAt <= since - (taking ? SKEW_MS : 0) && pod.readyChangedAt <= seen.began;
   const servesAt = (pod: PodView): number => (wasHere(pod) ? 0 : availableAt(pod, controller));
   const settling = ready.filter((pod) => !isTaken(pod) && now < servesAt(pod));
   const serving = ready.filter((pod) => !isTaken(pod) && now >= servesAt(pod));
