@@ -106,7 +106,7 @@ export const turn: Stage<Turns> = {
 
     const blocker = { kind: "turn", limit: lacking.limit, setting: lacking.setting } as const;
     const hold: Hold = { blocker, on: begun ? uidsOf(pods) : "service", firm: group?.retainsOnAbandon };
-    return full ? { holds: [hold] } : { actions: [take(lacking, live, { ...hold, firm: false })] };
+    return full ? { holds: [hold] } : { actions: [take(lacking, live, hold)] };
   },
 };
 
