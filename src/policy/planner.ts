@@ -49,6 +49,8 @@ interface Attempt {
   inFlight: boolean;
   move: Move;
   sentAt: number;
+  /** When the stages last let it go. */
+  clearedAt: number;
   probe?: boolean;
   failures: number;
   answeredAt: number;
@@ -60,6 +62,8 @@ interface Attempt {
 
 /** An eviction that has had no answer for this long may never have arrived. */
 const SLOW_ANSWER_MS = 5 * SECOND;
+/** A later try needs the stages' leave again, as the claim that it went by runs out. */
+const RETRY_UNASKED_MS = 20 * SECOND;
 
 const fingerprint = (pod: PodView, budgets: readonly BudgetView[]): string =>
   `${pod.phase} ${pod.ready} ${budgets.map(({ name, version }) => `${name}@${version}`)}`;
@@ -89,9 +93,10 @@ export class Planner {
 
   /** Whether the pod has been asked to go, and has not been refused. A failed try lapses if it is not repeated. */
   maySoonGo({ uid }: PodView, now: number): boolean {
-    const { inFlight, outcome, probe, retryAt = 0 } = this.attempts.get(uid) ?? {};
+    const { inFlight, outcome, probe, retryAt = 0, clearedAt = 0 } = this.attempts.get(uid) ?? {};
     if (inFlight) return !probe;
-    return outcome?.kind === "accepted" || (outcome?.kind === "unclear" && !probe && now < retryAt + SLOW_ANSWER_MS);
+    const lapsesAt = Math.min(retryAt + SLOW_ANSWER_MS, clearedAt + RETRY_UNASKED_MS);
+    return outcome?.kind === "accepted" || (outcome?.kind === "unclear" && !probe && now < lapsesAt);
   }
 
   /** Sends nothing: report each move that is carried out with `sent`. */
@@ -142,8 +147,9 @@ export class Planner {
     const attempt = getOrAdd(
       this.attempts,
       pod.uid,
-      (): Attempt => ({ inFlight: false, move, sentAt: now, failures: 0, answeredAt: 0, retryAt: 0 }),
+      (): Attempt => ({ inFlight: false, move, sentAt: now, clearedAt: now, failures: 0, answeredAt: 0, retryAt: 0 }),
     );
+    if (!this.maySoonGo(pod, now)) attempt.clearedAt = now;
     const lane = budget && this.laneOf(budget, now);
     if (lane) lane.busy = true;
     Object.assign(attempt, { inFlight: true, move, sentAt: now, probe: isProbe(pod, budget) });
