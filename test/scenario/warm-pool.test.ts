@@ -93,34 +93,38 @@ describe.concurrent("a new instance on its way into the pool", () => {
 
 describe.concurrent("a reused instance", () => {
   for (const state of POOL_STATES) {
-    bothWays(`goes into a ${state.toLowerCase()} pool drained, and comes back schedulable`, async (world, nudge) => {
-      addPooledGroup(world, state);
-      const instance = await world.addNode();
-      await world.deploy(deployment("web", { replicas: 2 }));
-      const { uid } = (await world.node(instance)).metadata;
-      world.aws.scaleIn(instance.id);
-      nudge();
-      expect(await world.ending(instance)).toMatchObject({
-        result: "CONTINUE",
-        destination: "WarmPool",
-        stillRunning: [],
-      });
-      await world.reaches(instance, `Warmed:${state}`);
-      await world.fn.idle();
-      if (state === "Stopped") await world.sweepUntil("its Node is gone", async () => !(await world.node(instance)));
-      else {
-        await world.sweep();
-        expect((await world.node(instance)).metadata.uid).toBe(uid);
-        expect(await world.marks(instance)).toEqual(expect.arrayContaining(["cordon", "node-drainer/marks"]));
-      }
+    bothWays(
+      `goes into a ${state.toLowerCase()} pool drained, and comes back schedulable`,
+      {},
+      async (world, nudge) => {
+        addPooledGroup(world, state);
+        const instance = await world.addNode();
+        await world.deploy(deployment("web", { replicas: 2 }));
+        const { uid } = (await world.node(instance)).metadata;
+        world.aws.scaleIn(instance.id);
+        nudge();
+        expect(await world.ending(instance)).toMatchObject({
+          result: "CONTINUE",
+          destination: "WarmPool",
+          stillRunning: [],
+        });
+        await world.reaches(instance, `Warmed:${state}`);
+        await world.fn.idle();
+        if (state === "Stopped") await world.sweepUntil("its Node is gone", async () => !(await world.node(instance)));
+        else {
+          await world.sweep();
+          expect((await world.node(instance)).metadata.uid).toBe(uid);
+          expect(await world.marks(instance)).toEqual(expect.arrayContaining(["cordon", "node-drainer/marks"]));
+        }
 
-      world.scaleOut(GROUP);
-      await world.reaches(instance, "Pending:Wait");
-      nudge();
-      expect(await world.ending(instance, "launch")).toMatchObject({ result: "CONTINUE", origin: "WarmPool" });
-      expect(await world.marks(instance)).toEqual([]);
-      await until("web runs on it again", () => instance.kubelet.running().length === 2);
-    });
+        world.scaleOut(GROUP);
+        await world.reaches(instance, "Pending:Wait");
+        nudge();
+        expect(await world.ending(instance, "launch")).toMatchObject({ result: "CONTINUE", origin: "WarmPool" });
+        expect(await world.marks(instance)).toEqual([]);
+        await until("web runs on it again", () => instance.kubelet.running().length === 2);
+      },
+    );
   }
 
   for (const state of ["Stopped", "Hibernated"]) {
