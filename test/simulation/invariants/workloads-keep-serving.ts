@@ -133,7 +133,14 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     const ahead = replicas
       .of(pod)
       .filter((each) => isDetached(each) && (!isLeaving(each) || each.metadata.uid === pod.metadata.uid)).length;
-    ledger.taken = Math.min(Math.max(-ahead, ledger.taken - madeGood) + 1, Math.max(0, wanted - left.length));
+    // So is an earlier drain's successor that has had all of READY_TIMEOUT, though other pods have moved since.
+    const overdue = replicas.besides(pod).filter((other) => {
+      const createdAt = Date.parse(other.metadata.creationTimestamp);
+      const hadItsTime = createdAt < began && truth.since(createdAt) >= settings.readyTimeout;
+      return hadItsTime && !isLeaving(other) && !everServed.has(other.metadata.uid);
+    });
+    const owed = Math.max(0, wanted - left.length - Math.min(overdue.length, Math.max(0, ledger.taken - madeGood)));
+    ledger.taken = Math.min(Math.max(-ahead, ledger.taken - madeGood) + 1, owed);
     const least = replicas.startsSuccessorFirst(pod) ? 0 : 1;
     if (left.length === 0 && wanted > least) return "the last one that served";
     const allowed = budgetsOf(cluster.store, pod).length > 0 ? Infinity : Math.max(least, paceOf(controller));
