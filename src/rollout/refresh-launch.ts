@@ -14,7 +14,7 @@ import { watchCanaries } from "./canary.ts";
 import { EarlierBatch } from "./earlier-batch.ts";
 import { kubeletTrouble, type Trouble } from "./new-nodes.ts";
 import { Aim } from "./outdated.ts";
-import { stopLeg } from "./stop.ts";
+import { halt, stopLeg } from "./stop.ts";
 
 const CANARY_LOOK_MS = 5 * SECOND;
 
@@ -49,13 +49,16 @@ export class RefreshLaunch {
    * True if they have failed and this launch is one instance more than the group needs.
    */
   async followsFailedCanary(): Promise<boolean> {
+    const refresh = await this.refresh;
     const stopped = (await this.lookAtCanaries()) === "stopped";
-    return stopped && isSpare(this.job.group) && !this.isApartFrom(await this.refresh);
+    return (
+      !!refresh && stopped && !this.isApartFrom(refresh) && this.isSurplus(this.job.group, refresh).catch(() => false)
+    );
   }
 
   /** Why this launch should be abandoned, if it should: in service, it would cost an old node for a version that has failed. */
   async whyUnwanted(node: NodeView): Promise<string | undefined> {
-    const { cloud, cluster, group, log, scope, instanceId } = this.job;
+    const { cloud, cluster, group, log, scope } = this.job;
     const refresh = await this.refresh;
     if (!refresh || refresh.rollback || this.isApartFrom(refresh)) return undefined;
     try {
@@ -68,13 +71,21 @@ export class RefreshLaunch {
       const [current, pods] = await Promise.all([cloud.groups.named(group.name), cluster.pods.on(node.name)]);
       // A node takes pods while its launch is held, and those that serve are worth more.
       const serves = pods.some(({ ready, owner }) => ready && owner?.kind !== "DaemonSet" && owner?.kind !== "Node");
-      if (!current || !isSpare(current) || serves) return undefined;
-      // One from the warm pool may be of the old version.
-      const instance = current.instances.find(({ id }) => id === instanceId);
-      return instance && (await Aim.ofRefresh(cloud, current, refresh)).sourceOf(instance) ? reason : undefined;
+      if (!current || serves || !(await this.isSurplus(current, refresh))) return undefined;
+      // The stop is recorded before it is made, and a refresh that still runs would only launch another.
+      const leg = legOf(await cloud.refreshes.latest(group.name, SECOND / 4));
+      if (leg?.id === refresh.id && !leg.back) await halt(this.job, group.name, leg);
+      return reason;
     } catch (error) {
       return void (scope.closed || log.warn(`Could not tell whether the roll-out has failed: ${messageOf(error)}`));
     }
+  }
+
+  /** Whether the group can do without this instance, and the refresh brought it. One from the warm pool may be older. */
+  private async isSurplus(group: Group, refresh: Refresh): Promise<boolean> {
+    const { cloud, instanceId } = this.job;
+    const instance = group.instances.find(({ id }) => id === instanceId);
+    return !!instance && isSpare(group) && !!(await Aim.ofRefresh(cloud, group, refresh)).sourceOf(instance);
   }
 
   /** An old instance that is only coming back with a new root volume is none of the refresh's launches. */
