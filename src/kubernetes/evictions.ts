@@ -21,7 +21,7 @@ export function outcomeOf(response: ApiResponse): Outcome {
     return { kind: "budget", message: clip(budget.message ?? message, 300), retrySoon };
   }
   if (status === 403 && cause("NamespaceTerminating")) {
-    return { kind: "refused", message: "its namespace is being deleted, which will remove it" };
+    return { kind: "refused", message: "its namespace is being deleted, which will remove it", goesAnyway: true };
   }
   if (status === 403 && /^poddisruptionbudget/i.test(said)) return { kind: "budget", message, retrySoon: true };
   if (status === 500 && /more than one PodDisruptionBudget/i.test(said)) {

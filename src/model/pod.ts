@@ -80,7 +80,8 @@ export type Outcome =
   /** Gone, replaced, or unknown: only the pod list can tell. */
   | { kind: "unclear"; message: string }
   | { kind: "budget"; message: string; retrySoon: boolean }
-  | { kind: "refused"; message: string };
+  /** `goesAnyway`: the cluster itself is about to delete it. */
+  | { kind: "refused"; message: string; goesAnyway?: boolean };
 
 export const nameOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
 

@@ -220,7 +220,10 @@ export class Planner {
     wakeBy(plan, forceAt, now);
     const graceSeconds = force || forced ? graceBefore(pod, deadline + (force ? 0 : 2 * SECOND), now) : undefined;
     const changed = attempt?.refusedState !== fingerprint(pod, over);
-    if (attempt && now < attempt.retryAt && !(refused && (changed || (forced && attempt.move.how === "evict")))) {
+    // A last call fails the drain, so the cluster gets a moment to do what it has announced.
+    const isAnnounced = !force && outcome?.kind === "refused" && outcome.goesAnyway && attempt?.failures === 1;
+    const mayHurry = refused && !isAnnounced && (changed || (forced && attempt?.move.how === "evict"));
+    if (attempt && now < attempt.retryAt && !mayHurry) {
       wakeBy(plan, attempt.retryAt, now);
       return note;
     }

@@ -21,7 +21,7 @@ describe("an answer of the Eviction API", () => {
       403,
       status("x", "NamespaceTerminating"),
       undefined,
-      { message: expect.stringContaining("namespace") },
+      { message: expect.stringContaining("namespace"), goesAnyway: true },
     ],
     [
       "a negative allowance",
