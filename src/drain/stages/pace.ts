@@ -6,7 +6,7 @@ import { lastFirst } from "../../model/workload.ts";
 import { changeLease } from "../../state/leases.ts";
 import { paceLease, paceLeaseOf, takingsIn, withClaims } from "../../state/pace-record.ts";
 import { availableAt, isProtected, needsSuccessorFirst, type Standing, whyDark } from "../../workloads/standing.ts";
-import { PINNED } from "../../workloads/successor.ts";
+import { NO_NODE, PINNED } from "../../workloads/successor.ts";
 import { darkReport } from "../dark-report.ts";
 import { type Action, type Cue, dueIn, type Hold, type Stage, uidsOf } from "../stage.ts";
 
@@ -169,9 +169,11 @@ export const pace: Stage<Standing[]> = {
       // Its unready pods wait for the claim too, which records how many served before any went.
       const unready = pods.filter((pod) => !pod.ready && pod.node === cue.node.name);
       claims.push(...toClaim.map((pod) => ({ pod, with: unready })));
-      const goesAnyway = standing.lapses && dueIn(cue).some(({ uid }) => uidsOf(kept).includes(uid));
-      if (!standing.guarded && (goesAnyway || isUnrecorded(standing)))
-        claims.push(...kept.map((pod) => ({ pod, with: [] })));
+      // A node may come after all, and the pace then counts what has gone meanwhile.
+      const unclaimed = successor === NO_NODE ? here : kept;
+      const goesAnyway = successor === NO_NODE || dueIn(cue).some(({ uid }) => uidsOf(kept).includes(uid));
+      if (!standing.guarded && ((goesAnyway && standing.lapses) || isUnrecorded(standing)))
+        claims.push(...unclaimed.map((pod) => ({ pod, with: [] })));
       const inVain = isOwedPods(standing) && own.find(({ blocker }) => blocker.kind === "no-successor");
       if (inVain && cue.isOver(inVain)) claims.push(...here.map((pod) => ({ pod, with: [], lost: standing.title })));
       if (!ample && successor !== PINNED && pods.every((pod) => !pod.ready || leaving.includes(pod)))
