@@ -23,7 +23,8 @@ export default defineConfig({
       }),
       // After the scenarios, as it judges what they used.
       tier("privileges", { ...slow, sequence: { groupOrder: 1 } }),
-      tier("infra", slow),
+      // Not isolated, so that a worker loads aws-cdk-lib once.
+      tier("infra", { ...slow, isolate: false }),
       // Last and alone: what it counts is lost requests, in real time.
       tier("real", { ...slow, testTimeout: 240_000, sequence: { groupOrder: 2 } }),
     ],

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -31,19 +31,11 @@ async function copyCheckout() {
   }
 }
 
-async function pack() {
-  symlinkSync(join(root, "node_modules"), join(clone, "node_modules"));
-  await npm(clone, "pack", "--pack-destination", scratch).finally(() => rmSync(join(clone, "node_modules")));
-  return join(scratch, `node-drainer-${json(root, "package.json").version}.tgz`);
-}
-
 beforeAll(copyCheckout);
 
-describe.each([
-  ["npm pack", pack],
-  ["a git URL", async () => `git+${pathToFileURL(clone)}`],
-])("the package, installed from %s", (source, specifier) => {
-  const app = join(scratch, source.replaceAll(" ", "-"));
+// npm builds and packs a git dependency as `npm pack` would, so this covers both ways to install it.
+describe("the package, installed from a git URL", () => {
+  const app = join(scratch, "app");
   const installed = join(app, "node_modules/node-drainer");
   const node = (...args: string[]) => run(process.execPath, args, { cwd: app, env: { CDK_OUTDIR: "cdk.out" } });
   let dependencies: string[];
@@ -51,7 +43,7 @@ describe.each([
   beforeAll(async () => {
     mkdirSync(app);
     writeFileSync(join(app, "package.json"), "{}");
-    await npm(app, "install", await specifier());
+    await npm(app, "install", `git+${pathToFileURL(clone)}`);
     dependencies = readdirSync(join(app, "node_modules")).filter((name) => !name.startsWith("."));
     for (const peer of ["aws-cdk-lib", "constructs"]) {
       symlinkSync(join(root, "node_modules", peer), join(app, "node_modules", peer));

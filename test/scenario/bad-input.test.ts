@@ -59,7 +59,7 @@ describe.concurrent("nothing is changed, and the answer says why,", () => {
     await expectNothingChanged(world);
   });
 
-  scenario("for a sample event with the id of an instance in service", { alsoInMemory: true }, async (world) => {
+  scenario("for a sample event with the id of an instance in service", async (world) => {
     const serving = await world.nodeRunning(deployment("web"));
     const forged = {
       ...sampleEvent(serving),

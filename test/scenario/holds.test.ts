@@ -8,7 +8,7 @@ const everywhere = { alsoInMemory: true };
 const notSafe = { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" };
 
 describe.concurrent("a drain waits only for what can happen:", () => {
-  scenario("not for a Deployment or StatefulSet whose template is not safe to evict", everywhere, async (world) => {
+  scenario("not for a Deployment or StatefulSet whose template is not safe to evict", async (world) => {
     const leaving = await world.nodeRunning(
       deployment("web", { annotations: notSafe }),
       deployment("worker"),

@@ -9,7 +9,7 @@ import { isReadyPod } from "./support/world.ts";
 const everywhere = { alsoInMemory: true };
 
 describe.concurrent("a workload with no budget keeps a Ready pod", () => {
-  scenario("when all its pods are on the leaving node", everywhere, async (world) => {
+  scenario("when all its pods are on the leaving node", async (world) => {
     const leaving = await world.nodeRunning(
       deployment("pair", { replicas: 2, startMs: 1500 }),
       deployment("six", { replicas: 6, startMs: 3000 }),

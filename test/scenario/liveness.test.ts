@@ -37,7 +37,7 @@ describe.concurrent("an instance in service whose node never joined or has long 
     expect(condemned(world)).toEqual([]);
   });
 
-  const longDead = { alsoInMemory: true, settings: { REPLACE_UNHEALTHY_AFTER: "10m" } };
+  const longDead = { settings: { REPLACE_UNHEALTHY_AFTER: "10m" } };
   scenario(
     "is replaced through the normal drain after REPLACE_UNHEALTHY_AFTER, also in a small group",
     longDead,

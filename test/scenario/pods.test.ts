@@ -34,7 +34,7 @@ describe.concurrent("the pods of a draining node", () => {
     expect(world.log(leaving, /warn/)).not.toMatch(/web-/);
   });
 
-  scenario("go all at once without a budget, and critical ones last", everywhere, async (world) => {
+  scenario("go all at once without a budget, and critical ones last", async (world) => {
     const dns = deployment("dns", { spec: { priorityClassName: "system-cluster-critical" } });
     const leaving = await world.nodeRunning(deployment("web", { replicas: 8, ...neverStops }), dns);
     world.aws.scaleIn(leaving.id);
@@ -111,7 +111,7 @@ describe.concurrent("a budget", () => {
     expect(world.writes().filter((write) => write.startsWith("delete pods"))).toEqual([]);
   });
 
-  scenario("that blocks is named, holds back no other pod, and is not polled", everywhere, async (world) => {
+  scenario("that blocks is named, holds back no other pod, and is not polled", async (world) => {
     const strict = budget("db", { name: "keep-db", minAvailable: 1 });
     const leaving = await world.nodeRunning(deployment("db"), strict, deployment("web", { replicas: 2 }));
     const [db] = world.runs("db");

@@ -65,7 +65,7 @@ describe.concurrent("work that must finish", () => {
     pod("backup", { annotations: { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" }, ...options }),
   ];
 
-  scenario("is left to finish if it is annotated, while the rest goes", everywhere, async (world) => {
+  scenario("is left to finish if it is annotated, while the rest goes", async (world) => {
     const leaving = await world.nodeRunning(...precious(), job("report"));
     world.aws.scaleIn(leaving.id);
     await world.signalled("report");

@@ -16,9 +16,11 @@ describe("an invocation killed before or after any one of its outside calls", ()
       return run;
     };
     // Up to its crash, each run is the same as this one, so every one of these calls is hit.
-    const { calls } = (await check(plan)).lambda;
+    const { calls, writes } = (await check(plan)).lambda;
+    expect(writes.size).toBeGreaterThan(0);
     for (let call = 1; call <= calls; call++) {
-      for (const when of ["before", "after"] as const) {
+      // A read whose answer nobody gets might as well not have been made.
+      for (const when of writes.has(call) ? (["before", "after"] as const) : (["before"] as const)) {
         const { lambda } = await check({ ...plan, crashes: [{ call, when }] });
         expect(lambda.calls).toBeGreaterThanOrEqual(call);
         if (when === "before") expect(lambda.crashedAt).toHaveLength(1);

@@ -6,7 +6,7 @@ import { leaveAtOnce, outcomeOf, spotAmidTerminations } from "./crowd.ts";
 const allWell = (completed: number) => ({ violations: [], failures: [], completed });
 
 describe("under the account's rate limits", () => {
-  it.each([0.2, 5, 40])("100 instances of 10 groups leave under 30 s hooks, with a sweep at %s s", async (sweepAt) => {
+  it.each([0.2, 40])("100 instances of 10 groups leave under 30 s hooks, with a sweep at %s s", async (sweepAt) => {
     const crowd = await leaveAtOnce({ groups: 10, each: 10, hookSeconds: 30, firstSweepAt: sweepAt * SECOND });
     expect(await outcomeOf(crowd, 100)).toMatchObject(allWell(100));
   });

@@ -69,6 +69,8 @@ export class Lambda {
   /** Outside calls of any kind, and those to Kubernetes alone. */
   calls = 0;
   requests = 0;
+  /** The numbers of the calls that may change something. */
+  writes = new Set<number>();
   crashedAt: number[] = [];
   /** When the function last met a fault, by service; `cluster` and `events` are among them. */
   troubleAt: Record<string, number> = {};
@@ -107,8 +109,9 @@ export class Lambda {
     clock.after(this.world.plan.firstSweepAt ?? this.chance.between(0, MINUTE), tick);
   }
 
-  countCall() {
+  countCall(reads: boolean) {
     this.calls++;
+    if (!reads) this.writes.add(this.calls);
     return this.world.plan.crashes?.find(({ call }) => call === this.calls)?.when;
   }
 

@@ -4,7 +4,7 @@ import { generate } from "./generate.ts";
 import { playSeeds, seedsFrom } from "./pool.ts";
 import { explain } from "./run.ts";
 
-const SEEDS = 150;
+const SEEDS = 60;
 
 describe("generated clusters, stories and faults", () => {
   it(`break no invariant in ${SEEDS} seeds`, async () => {

@@ -55,7 +55,7 @@ export class Wire implements Transport {
     const name = world.note && `${action} ${input.InstanceId ?? ""} ${input.LifecycleActionResult ?? ""}`.trim();
     const sentAt = world.clock.now();
     if (fault) lambda.troubleAt[action.slice(0, action.indexOf(":"))] = world.clock.now();
-    return this.exchange(name, fault, AWS_TIMEOUT_MS, () => {
+    return this.exchange({ name, reads: /:(Describe|Get)/.test(action) }, fault, AWS_TIMEOUT_MS, () => {
       if (AWS_ERRORS[fault]) throw AWS_ERRORS[fault]();
       admitAwsCall(action, world);
       lambda.onAwsCall?.(action, input);
@@ -82,7 +82,8 @@ export class Wire implements Transport {
       lambda.onAnswer?.(request, response, this);
       return fault === "504 after the write" ? GATEWAY_TIMEOUT : response;
     };
-    return this.exchange(world.note && describeRequest(request), fault, request.timeoutMs, serve, hangsMs);
+    const call = { name: world.note && describeRequest(request), reads: (request.method ?? "GET") === "GET" };
+    return this.exchange(call, fault, request.timeoutMs, serve, hangsMs);
   };
 
   watch = (request: ApiRequest, onEvent) => {
@@ -116,7 +117,7 @@ export class Wire implements Transport {
     };
     lambda.requests++;
     invocation.watches.add(end);
-    this.exchange(name, refusal, request.timeoutMs, () => {
+    this.exchange({ name, reads: true }, refusal, request.timeoutMs, () => {
       if (refusal === "refused") throw new Error("connect ECONNREFUSED");
       if (CLUSTER_ANSWERS[refusal] || over || invocation.over) return CLUSTER_ANSWERS[refusal];
       const obstacle = obstacleTo(request, world);
@@ -148,10 +149,10 @@ export class Wire implements Transport {
   }
 
   /** A request that has left takes effect even if its sender has died since, unless it still hangs in admission. */
-  private exchange(name: string | undefined, fault: string | undefined, timeoutMs: number, serve, hangsMs = 0) {
+  private exchange({ name, reads }, fault: string | undefined, timeoutMs: number, serve, hangsMs = 0) {
     const { invocation } = this;
     const { world, lambda, clock } = invocation;
-    const crash = invocation.over ? "before" : lambda.countCall();
+    const crash = invocation.over ? "before" : lambda.countCall(reads);
     if (crash === "before") invocation.kill(`before ${name}`);
     return new Promise((resolve, reject) => {
       if (crash === "before") return;
