@@ -52,11 +52,15 @@ export class Cordon {
     return this.cordoning.pending;
   }
 
-  /** A pod that lands here may be the only sign that someone has lifted the cordon, as a watch can fall silent. */
+  /**
+   * A pod that lands here may be the only sign that someone has lifted the cordon, as a watch can fall silent. A cordon
+   * that was lost on its way is then tried again at once, or the pod would soon pass for one that ignores it.
+   */
   mayBeLifted(pods: readonly PodView[]): boolean {
     const { known } = this;
     if (known && pods.every(({ uid }) => known.has(uid))) return false;
     this.known = new Set(pods.map(({ uid }) => uid));
+    if (known && this.cordoning.pending) this.cordoning.retryAt = 0;
     return known !== undefined;
   }
 
