@@ -66,7 +66,9 @@ const claim = (
 ): Action => ({
   what: CLAIM,
   key: uidsOf(pods).join(),
-  meanwhile: { blocker: { kind: "replica-check", subject: namespace }, on: uidsOf(waiting), yieldsToGrace: true },
+  ...(waiting.length > 0 && {
+    meanwhile: { blocker: { kind: "replica-check", subject: namespace }, on: uidsOf(waiting), yieldsToGrace: true },
+  }),
   async run(job) {
     const { cluster, clock, settings } = job;
     if (lost.length === 0 && !(await mayStillClaim(pods, cue))) return;
@@ -158,7 +160,7 @@ export const pace: Stage<Standing[]> = {
   decide(cue, standings) {
     const holds: Hold[] = [];
     const actions: Action[] = [];
-    const claims: Array<{ pod: PodView; with: PodView[]; lost?: string }> = [];
+    const claims: Array<{ pod: PodView; waiting: PodView[]; lost?: string }> = [];
     for (const standing of standings.filter((each) => isProtected(each, cue.settings))) {
       const { here, pods, successor, leaving, ample } = standing;
       const { cleared, toClaim } =
@@ -168,21 +170,23 @@ export const pace: Stage<Standing[]> = {
       holds.push(...own);
       // Its unready pods wait for the claim too, which records how many served before any went.
       const unready = pods.filter((pod) => !pod.ready && pod.node === cue.node.name);
-      claims.push(...toClaim.map((pod) => ({ pod, with: unready })));
+      claims.push(...toClaim.map((pod) => ({ pod, waiting: [pod, ...unready] })));
+      const goesAnyway = standing.lapses && dueIn(cue).some(({ uid }) => uidsOf(kept).includes(uid));
+      if (!standing.guarded && (goesAnyway || isUnrecorded(standing)))
+        claims.push(...kept.map((pod) => ({ pod, waiting: [pod] })));
       // A node may come after all, and the pace then counts what has gone meanwhile.
-      const unclaimed = successor === NO_NODE ? here : kept;
-      const goesAnyway = successor === NO_NODE || dueIn(cue).some(({ uid }) => uidsOf(kept).includes(uid));
-      if (!standing.guarded && ((goesAnyway && standing.lapses) || isUnrecorded(standing)))
-        claims.push(...unclaimed.map((pod) => ({ pod, with: [] })));
+      if (!standing.guarded && standing.lapses && successor === NO_NODE)
+        claims.push(...here.map((pod) => ({ pod, waiting: [] })));
       const inVain = isOwedPods(standing) && own.find(({ blocker }) => blocker.kind === "no-successor");
-      if (inVain && cue.isOver(inVain)) claims.push(...here.map((pod) => ({ pod, with: [], lost: standing.title })));
+      if (inVain && cue.isOver(inVain))
+        claims.push(...here.map((pod) => ({ pod, waiting: [pod], lost: standing.title })));
       if (!ample && successor !== PINNED && pods.every((pod) => !pod.ready || leaving.includes(pod)))
         actions.push(darkReport(standing, reasonFor(standing, own, cue), cue));
     }
     for (const namespace of unique(claims.map(({ pod }) => pod.namespace))) {
       const own = claims.filter(({ pod }) => pod.namespace === namespace);
       const pods = own.map(({ pod }) => pod);
-      const waiting = [...pods, ...own.flatMap((each) => each.with)];
+      const waiting = own.flatMap((each) => each.waiting);
       actions.push(claim(namespace, { pods, waiting, lost: own.flatMap(({ lost }) => lost ?? []) }, cue));
     }
     // No watch tells of the other nodes, and those that leave together show it at the start.
