@@ -244,6 +244,10 @@ export function standingOf(seen: Observed): Standing {
   const leaving = pods.filter(isOnLeaving);
   // A move that is given up is no step forward.
   const toGo = leaving.filter((pod) => !seen.tentative?.has(pod.node ?? ""));
+  // Successors count too, or a pod that moved from a node that was never seen leaving would be no step at all.
+  const elsewhere = pods.filter((pod) => !toGo.includes(pod));
+  const starting = elsewhere.filter((pod) => !pod.ready && !hasBeenReady(pod));
+  const arrived = elsewhere.filter((pod) => pod.createdAt >= seen.began - SKEW_MS && !starting.includes(pod));
   return {
     workload,
     title: titleOf(workload),
@@ -266,7 +270,7 @@ export function standingOf(seen: Observed): Standing {
     insists: wishOf(controller, here) === true,
     awaits: awaited(seen, { coming, unready: unready.filter((pod) => !keptOut(pod)), taken: takenPods, missing }),
     leaving,
-    stepsLeft: 2 * toGo.length + unready.filter((pod) => !isOnLeaving(pod) && !hasBeenReady(pod)).length,
+    stepsLeft: 2 * toGo.length + starting.length - arrived.length,
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),
     stuckElsewhere: seen.pods.filter((pod) => holdsSuccessorBack(pod) && !isOnLeaving(pod)).length,
     checkedBy: checkedBy(seen.pods, seen.targetGroups),
