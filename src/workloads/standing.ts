@@ -157,8 +157,9 @@ function servedBefore(seen: Observed, ready: readonly PodView[], unready: readon
   const down = pods.filter(
     (pod) => isLive(pod) && !pod.ready && !unready.includes(pod) && revisions.has(pod.owner?.name),
   );
-  // A released pod stands in for its successor, which an earlier drain of the node may have started.
-  const standIns = ready.filter(({ released }) => released).length;
+  // Until its successor serves, a released pod stands in for it. An earlier drain of the node may have started that.
+  const arrived = ready.filter(({ createdAt, released }) => !released && createdAt >= since - SKEW_MS);
+  const standIns = Math.max(0, ready.filter(({ released }) => released).length - arrived.length);
   const most = (controller?.wanted ?? Number.POSITIVE_INFINITY) - Math.max(0, down.length - standIns);
   return Math.min(most, ready.length + Math.max(stopping.length - madeUp, successors.length));
 }
