@@ -27,21 +27,19 @@ export interface Leaver {
  * One order for all load balancers, since a node leaves them all at once. A Spot instance cannot stay; and one that has
  * not begun may be waiting for the turn of the other.
  */
-export function staysLonger(one: Leaver, other: Leaver): boolean {
+function staysLonger(one: Leaver, other: Leaver): boolean {
   if (one.interruptAt !== other.interruptAt) return (one.interruptAt ?? Infinity) > (other.interruptAt ?? Infinity);
   return one.begun === other.begun ? one.instanceId > other.instanceId : other.begun;
 }
 
 /** Whether the instance is healthy, and no other healthy target stays or is a leaver that can be counted on. */
-export function isLastHealthy(
-  instanceId: string,
-  targets: Targets,
-  leavers: ReadonlyMap<string, Leaver>,
-  countsOn: (other: Leaver) => boolean,
-): boolean {
+export function isLastHealthy(instanceId: string, targets: Targets, leavers: ReadonlyMap<string, Leaver>): boolean {
+  const me = leavers.get(instanceId) ?? { instanceId, lettingGo: false, begun: true };
   const servesOn = (id: string): boolean => {
     const leaver = leavers.get(id);
-    return id !== instanceId && targets.get(id) === "healthy" && (!leaver || (!leaver.lettingGo && countsOn(leaver)));
+    return (
+      id !== instanceId && targets.get(id) === "healthy" && (!leaver || (!leaver.lettingGo && staysLonger(leaver, me)))
+    );
   };
   return targets.get(instanceId) === "healthy" && ![...targets.keys()].some(servesOn);
 }

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from "../../base/clock.ts";
-import { isLastHealthy, type Leaver, staysLonger } from "../../policy/last-target.ts";
+import { isLastHealthy, type Leaver } from "../../policy/last-target.ts";
 import { latestExit } from "../../policy/timetable.ts";
 import { isExcluded, isScaledDown, marksOf } from "../../state/marks.ts";
 import { type Action, type Cue, type Hold, type Stage, uidsOf, warning } from "../stage.ts";
@@ -68,9 +68,7 @@ export const loadBalancers: Stage<Balancers> = {
     const looking = reads.polled("leavers", 2 * SECOND, () => readLeavers(cluster));
     const leavers = await optional("The other leaving nodes", looking, patience);
     if (!mayStay || !leavers) return { ...facts, leavers };
-    const me = leavers.get(instanceId) ?? { instanceId, lettingGo: false, begun: true };
-    const countsOn = (other: Leaver): boolean => staysLonger(other, me);
-    const last = listings.filter(({ targets }) => isLastHealthy(instanceId, targets, leavers, countsOn));
+    const last = listings.filter(({ targets }) => isLastHealthy(instanceId, targets, leavers));
     if (last.length === 0) return { ...facts, leavers };
 
     const reading = Promise.all([workloads.standings(cue, podsBehind(cue, ...last)), workloads.nodes.hasRoom(cue)]);

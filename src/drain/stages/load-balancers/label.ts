@@ -44,7 +44,7 @@ export function leave(countsOnOthers: readonly Listing[]): Action {
     if (countsOnOthers.length > 0) {
       await edit(job, announceExit(clock.now()));
       const leavers = await readLeavers(cluster);
-      if (countsOnOthers.some(({ targets }) => isLastHealthy(instanceId, targets, leavers, () => true)))
+      if (countsOnOthers.some(({ targets }) => isLastHealthy(instanceId, targets, leavers)))
         return edit(job, announceExit(undefined));
     }
     await edit(job, excludeFromBalancers(clock.now()));
