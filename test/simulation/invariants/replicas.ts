@@ -96,7 +96,7 @@ export class Replicas {
     const stays = (other) =>
       other.spec.nodeName && !hasEnded(other) && !this.truth.isLeaving(instanceUnder(this.truth, other));
     if (isPinned(pod) || (pod.spec.affinity?.podAffinity && !this.besides(pod).some(stays))) return true;
-    return !toleratesCordon(pod) && this.isScalingToZero();
+    return !toleratesCordon(pod) && !this.aNodeStays() && !this.aNodeMayCome(instanceUnder(this.truth, pod));
   }
 
   aNodeStays(forMs = 0): boolean {
@@ -112,8 +112,12 @@ export class Replicas {
 
   isScalingToZero = () => !this.aNodeStays() && !this.aNodeMayCome();
 
-  private aNodeMayCome = () =>
-    [...this.truth.world.groups.keys()].some((name) => this.truth.world.aws.group(name).desired > 0);
+  /** An instance that gets a new root volume is itself capacity that its group desires, and comes only once it has gone. */
+  private aNodeMayCome(besides?: string): boolean {
+    const { aws, groups } = this.truth.world;
+    const desired = [...groups.keys()].reduce((sum, name) => sum + aws.group(name).desired, 0);
+    return desired > Number(!!besides && aws.stateOf(besides) === "ReplacingRootVolume:Wait");
+  }
 
   /** Whether the workload lacks a pod that may yet come to serve. One that was long down before `since` will not. */
   awaitsPod(pod, since: number): boolean {
