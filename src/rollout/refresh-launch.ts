@@ -68,14 +68,15 @@ export class RefreshLaunch {
       const stop = (await this.reads.common(`record ${group.name}`, SECOND / 4, read))?.stoppedRefresh;
       const reason = tooNew ?? (stop?.id === refresh.id && stop.blamed && "the batch before it has failed");
       if (!reason) return undefined;
-      const [current, pods] = await Promise.all([cloud.groups.named(group.name), cluster.pods.on(node.name)]);
-      // A node takes pods while its launch is held, and those that serve are worth more.
-      const serves = pods.some(({ ready, owner }) => ready && owner?.kind !== "DaemonSet" && owner?.kind !== "Node");
-      if (!current || serves || !(await this.isSurplus(current, refresh))) return undefined;
+      const current = await cloud.groups.named(group.name);
+      if (!current || !(await this.isSurplus(current, refresh))) return undefined;
       // The stop is recorded before it is made, and a refresh that still runs would only launch another.
       const leg = legOf(await cloud.refreshes.latest(group.name, SECOND / 4));
       if (leg?.id === refresh.id && !leg.back) await halt(this.job, group.name, leg);
-      return reason;
+      // A node takes pods while its launch is held, and those that serve are worth more. So this is looked at last.
+      const pods = await cluster.pods.on(node.name);
+      const serves = pods.some(({ ready, owner }) => ready && owner?.kind !== "DaemonSet" && owner?.kind !== "Node");
+      return serves ? undefined : reason;
     } catch (error) {
       return void (scope.closed || log.warn(`Could not tell whether the roll-out has failed: ${messageOf(error)}`));
     }
