@@ -115,12 +115,14 @@ export class Planner {
         });
       } else mustGo.push([pod, verdict]);
     }
-    // An unready pod is the least loss, and then one that has just got Ready. The pods of a budget are tried in rotation.
+    // An unready pod is the least loss, then one that has a successor, and then one that has just got Ready.
+    // The pods of a budget are tried in rotation.
     const askedAt = ({ uid }: PodView): number => this.attempts.get(uid)?.answeredAt ?? 0;
     mustGo.sort(
       ([one], [other]) =>
         tierOf(one) - tierOf(other) ||
         Number(one.ready) - Number(other.ready) ||
+        Number(!one.released) - Number(!other.released) ||
         askedAt(one) - askedAt(other) ||
         other.readyChangedAt - one.readyChangedAt,
     );
