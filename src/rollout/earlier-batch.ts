@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from "../base/clock.ts";
 import type { Live } from "../model/cluster.ts";
-import { workFor } from "../model/instance-state.ts";
-import type { LeaseView } from "../model/lease.ts";
+import { hooklessWorkFor, workFor } from "../model/instance-state.ts";
+import { isHeld, type LeaseView } from "../model/lease.ts";
 import { beganUnder, type Leg, legOf } from "../model/refresh.ts";
 import { storedWork } from "../model/work.ts";
 import { leavingSiblings } from "../policy/crowd.ts";
@@ -13,6 +13,8 @@ import { type Job, type Wait, wait } from "../worker/job.ts";
 /** By then a sweep has begun a drain whose event was lost. */
 const BEGUN_WITHIN_MS = 90 * SECOND;
 const LOOK_EVERY_MS = 2 * SECOND;
+
+type Drain = [instanceId: string, WorkRecord];
 
 /**
  * A refresh may not wait for the terminate hook. While a launch is held, it cannot begin a batch before the last has
@@ -30,7 +32,7 @@ export class EarlierBatch {
 
   async pending(): Promise<Wait | undefined> {
     const { clock } = this.job;
-    let drains = this.drainsAmong(await this.locks.read());
+    let drains = await this.drainsAmong(await this.locks.read());
     if (drains.length === 0 && this.unseen.length === 0) return undefined;
     const known = drains.some(([, record]) => record.refresh);
     // A drain that has stopped the refresh says so on its Lease. Auto Scaling's own rollback may take a minute to show.
@@ -40,7 +42,7 @@ export class EarlierBatch {
     if (drains.length === 0) {
       await this.forgetThoseDone();
       // A drain takes its Lease before it begins, so one that has begun and has no Lease now is over.
-      drains = this.drainsAmong(await this.locks.reload());
+      drains = await this.drainsAmong(await this.locks.reload());
     }
     // A drain of the way out may be waiting for the very nodes that the rollback replaces.
     if (leg?.back)
@@ -61,14 +63,25 @@ export class EarlierBatch {
     if (times.stored.deadline !== lock.noted.deadline) lock.note(times.stored);
   }
 
-  private drainsAmong(leases: LeaseView[]): Array<[instanceId: string, WorkRecord]> {
+  private async drainsAmong(leases: LeaseView[]): Promise<Drain[]> {
     const { clock, group } = this.job;
-    return leases.flatMap((lease) => {
+    const drains = leases.flatMap((lease): Drain[] => {
       const record = workRecordOf(lease);
       if (record?.group !== group.name || !(record.refresh || storedWork(record.work).inBatch)) return [];
       this.unseen = this.unseen.filter((id) => id !== lease.name);
       return !record.apart && clock.now() < Date.parse(record.deadline) + MINUTE ? [[lease.name, record]] : [];
     });
+    const unheld = leases.filter((lease) => !isHeld(lease, clock.now()) && drains.some(([id]) => id === lease.name));
+    const over = await this.thoseOver(unheld.map(({ name }) => name));
+    return drains.filter(([id]) => !over.includes(id));
+  }
+
+  /** A Lease that nobody holds may be that of a drain which ended and could not delete it. */
+  private async thoseOver(ids: string[]): Promise<string[]> {
+    const { cloud, group } = this.job;
+    const members = ids.length > 0 ? await cloud.groups.members(ids).catch(() => undefined) : undefined;
+    const leaving = members?.filter((each) => workFor(each, "terminate") ?? hooklessWorkFor(group, each));
+    return leaving ? ids.filter((id) => !leaving.some((each) => each.id === id)) : [];
   }
 
   /** Not knowing must not cost capacity. */
