@@ -181,6 +181,10 @@ class Worker {
     const { clock, times } = this.job;
     const instead = await this.controls.beforeGivingUp(waiting);
     if (instead) return instead;
+    // To give up stops a roll-out, and a wait that someone else has ended has not failed.
+    const { action } = this.assignment;
+    if (action) await within(clock, SECOND / 2, action.beat()).catch(() => {});
+    if (action?.ended) return waiting;
     const verdict = await this.task.timeUp(describeBlockers(waiting.blockers), hasFailed(waiting));
     // A verdict takes calls, during which a pause or an extension can come.
     if (clock.now() < times.deadline) return waiting;
