@@ -35,8 +35,10 @@ export class OtherNodes {
   async hasRoom({ node, group }: Pick<Viewpoint, "node" | "group">, gone: readonly string[] = []): Promise<boolean> {
     // For `plan`, the look ahead says whether the pods have room, on the nodes that it is asked to assume.
     if (!this.evicts || (this.isGroupFresh && group && hasOthers(group, node.instanceId))) return true;
+    // The node of an instance that is on its way out of the group may not have been cordoned yet.
+    const going = group?.instances.filter((each) => !stateOf(each).counts && !stateOf(each).staying) ?? [];
     return this.reads.common(`room ${node.name} ${gone}`, FRESH_MS, () =>
-      nodeStaysOrComes(this.reader, node.instanceId, gone),
+      nodeStaysOrComes(this.reader, node.instanceId, [...gone, ...going.map(({ id }) => id)]),
     );
   }
 
