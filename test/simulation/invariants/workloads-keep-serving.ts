@@ -46,11 +46,14 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
   };
   const everServed = new Set(replicas.servingSince.keys());
 
-  /** The cluster calls the pods of a machine Ready for a while after the function has drained it and let it go. */
+  /** The cluster calls the pods of a machine Ready for a while after the function has drained it and let it go, for good. */
   const isKnownGone = (id: string) =>
     truth.drained.has(world.nodeOf(id)?.metadata.uid) &&
     aws.machine(id).state !== "running" &&
-    truth.drainsOf(id).some(({ endedAt, caller }) => caller === DRAINER_KEY && truth.since(endedAt) > STALE_VIEW_MS);
+    aws
+      .actionsOf(id)
+      .slice(aws.actionsOf(id).findLastIndex(({ transition }) => transition === "launch") + 1)
+      .some(({ endedAt, caller }) => caller === DRAINER_KEY && truth.since(endedAt) > STALE_VIEW_MS);
 
   /** Whether the wait has had all of READY_TIMEOUT since the last successor came, pauses apart. */
   const hasWaitedInVain = (pod, action, since: number) => {
@@ -65,14 +68,16 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
   const isAloneForGood = (pod) => {
     // Only a StatefulSet waits for a pod to be gone before it makes another.
     const waits = replicas.controllerOf(pod).kind === "StatefulSet";
-    const others = replicas.besides(pod).filter((other) => waits || !isLeaving(other));
+    // The successor of a failing version's pod, which may not have been made yet, will fail too.
+    const isFailing = ({ metadata }) => metadata.annotations?.[BEHAVIOUR.neverReady];
+    const others = replicas.besides(pod).filter((other) => waits || !isLeaving(other) || isFailing(other));
     const isStuck = ({ metadata }) => truth.since(Date.parse(metadata.deletionTimestamp)) > HOUR;
     const isDown = (other) =>
       isLeaving(other)
-        ? isStuck(other)
+        ? isStuck(other) || (!waits && isFailing(other))
         : !serves(other) &&
           (world.sabotaged.has(instanceUnder(truth, other)) ||
-            other.metadata.annotations?.[BEHAVIOUR.neverReady] ||
+            isFailing(other) ||
             truth.since(Date.parse(other.metadata.creationTimestamp)) > settings.readyTimeout);
     return (
       others.length > 0 &&
