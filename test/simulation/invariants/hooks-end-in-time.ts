@@ -23,6 +23,8 @@ const OVERTIME_MS = 30 * SECOND;
 const RELEASE_GRACE_MS = 30 * SECOND;
 /** A verdict may be on its way when an outage begins. */
 const IN_FLIGHT_MS = 10 * SECOND;
+/** From the last look to the end of a call that nothing holds up. */
+const CALL_MS = SECOND / 10;
 
 export const usableSince = (truth: Truth, id: string) =>
   truth.isUsable(id) ? Math.max(truth.readyChangedAt.get(id), truth.world.aws.machine(id).launchTime) : undefined;
@@ -111,7 +113,8 @@ export function hooksEndInTime(truth: Truth) {
     // The call that stops it may be held up.
     const isBeingStopped =
       activeRefresh(aws.group(group)) && truth.troubleSince(truth.now - IN_FLIGHT_MS, "autoscaling");
-    const isIdle = !podsToMove(truth, instanceId, startedAt).some(serves);
+    const wasServing = (pod) => serves(pod) && truth.since(truth.replicas.servingSince.get(pod.metadata.uid)) > CALL_MS;
+    const isIdle = !podsToMove(truth, instanceId, startedAt).some(wasServing);
     const atCapacity = aws.instancesOf(group, "InService").length >= aws.group(group).desired;
     return transition === "launch" && (stopped || isBeingStopped) && atCapacity && isIdle;
   };
