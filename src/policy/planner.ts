@@ -223,14 +223,15 @@ export class Planner {
     const graceSeconds = force || forced ? graceBefore(pod, deadline + (force ? 0 : 2 * SECOND), now) : undefined;
     const changed = attempt?.refusedState !== fingerprint(pod, over);
     // A last call fails the drain, so the cluster gets a moment to do what it has announced.
-    const isAnnounced = !force && outcome?.kind === "refused" && outcome.goesAnyway && attempt?.failures === 1;
+    const goesAnyway = outcome?.kind === "refused" && outcome.goesAnyway;
+    const isAnnounced = !force && goesAnyway && attempt?.failures === 1;
     const mayHurry = refused && !isAnnounced && (changed || (forced && attempt?.move.how === "evict"));
     if (attempt && now < attempt.retryAt && !mayHurry) {
       wakeBy(plan, attempt.retryAt, now);
       return note;
     }
     // A request for a pod that has been replaced still spends its budget, so only a current view may be acted on.
-    if (attempt && !refused && listedAt < attempt.answeredAt) {
+    if (attempt && (!refused || goesAnyway) && listedAt < attempt.answeredAt) {
       plan.needsList = true;
       return note;
     }
