@@ -88,20 +88,20 @@ export class OtherNodes {
     const settled = ({ readyChangedAt }: PodView): boolean => readyChangedAt < this.reader.clock.now() - MINUTE / 2;
     const hosts = workloads.flatMap((pods) => [hostsOf(pods), hostsOf(pods.filter(settled))]);
     const lone = this.evicts ? unique(hosts.filter(({ length }) => length === 1).flat()) : [];
-    const names = lone.filter((name) => !drains.has(name));
-    const nodes = (await mapLimited(names, 20, (name) => this.nodeNamed(name))).flatMap((node) =>
+    const nodes = (await mapLimited(lone, 20, (name) => this.nodeNamed(name))).flatMap((node) =>
       node?.instanceId && isSound(node) ? { name: node.name, id: node.instanceId } : [],
     );
-    const going = await this.goingAmong(nodes.map(({ id }) => id).sort(), group?.instances ?? []);
+    const drained = nodes.filter(({ name }) => drains.has(name)).map(({ id }) => id);
+    const going = await this.goingAmong(nodes.map(({ id }) => id).sort(), drained, group?.instances ?? []);
     return nodes.filter(({ id }) => going.includes(id));
   }
 
-  private async goingAmong(ids: string[], own: readonly Instance[]): Promise<string[]> {
+  private async goingAmong(ids: string[], drained: string[], own: readonly Instance[]): Promise<string[]> {
     const { cloud } = this.reader;
     const ask = (what: string, maxAgeMs: number, some: string[], read: () => Promise<Array<{ id: string }>>) =>
       some.length > 0 ? this.reads.ifAtHand(`${what} ${some}`, maxAgeMs, read) : [];
     // Those that leave with this node's group have been cordoned.
-    const foreign = ids.filter((id) => !own.some((each) => each.id === id));
+    const foreign = ids.filter((id) => !drained.includes(id) && !own.some((each) => each.id === id));
     // The Node of a machine that has just ended passes for Ready a minute longer.
     const doubted = ids.filter(
       (id) => !this.isGroupFresh || !own.some((each) => each.id === id && stateOf(each).counts),
