@@ -271,7 +271,7 @@ export function standingOf(seen: Observed): Standing {
     insists: wishOf(controller, here) === true,
     awaits: awaited(seen, { coming, unready: unready.filter((pod) => !keptOut(pod)), taken: takenPods, missing }),
     leaving,
-    stepsLeft: 2 * toGo.length + starting.length - arrived.length,
+    stepsLeft: 2 * (toGo.length - arrived.length) + starting.length,
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),
     stuckElsewhere: seen.pods.filter((pod) => holdsSuccessorBack(pod) && !isOnLeaving(pod)).length,
     checkedBy: checkedBy(seen.pods, seen.targetGroups),
