@@ -14,7 +14,7 @@ import { type Job, type Wait, wait } from "../worker/job.ts";
 const BEGUN_WITHIN_MS = 90 * SECOND;
 const LOOK_EVERY_MS = 2 * SECOND;
 
-type Drain = [instanceId: string, WorkRecord];
+type Drain = { lease: LeaseView; record: WorkRecord };
 
 /**
  * A refresh may not wait for the terminate hook. While a launch is held, it cannot begin a batch before the last has
@@ -34,9 +34,9 @@ export class EarlierBatch {
     const { clock } = this.job;
     let drains = await this.drainsAmong(await this.locks.read());
     if (drains.length === 0 && this.unseen.length === 0) return undefined;
-    const known = drains.some(([, record]) => record.refresh);
+    const known = drains.some(({ record }) => record.refresh);
     // A drain that has stopped the refresh says so on its Lease. Auto Scaling's own rollback may take a minute to show.
-    const settled = known && !drains.some(([, record]) => record.stopped);
+    const settled = known && !drains.some(({ record }) => record.stopped);
     const leg = await this.readLeg(settled ? MINUTE : undefined);
     if (!known && !leg) return undefined;
     if (drains.length === 0) {
@@ -46,11 +46,11 @@ export class EarlierBatch {
     }
     // A drain of the way out may be waiting for the very nodes that the rollback replaces.
     if (leg?.back)
-      drains = drains.filter(([, record]) =>
+      drains = drains.filter(({ record }) =>
         record.refresh ? record.back : beganUnder(leg, Date.parse(record.began)),
       );
-    this.outlast(drains.map(([, record]) => record));
-    const id = drains[0]?.[0] ?? this.unseen[0];
+    this.outlast(drains.map(({ record }) => record));
+    const id = drains[0]?.lease.name ?? this.unseen[0];
     const pause = drains.length > 0 ? MINUTE : LOOK_EVERY_MS;
     return id ? wait({ kind: "earlier-batch", subject: id }, clock.now() + pause) : undefined;
   }
@@ -69,11 +69,11 @@ export class EarlierBatch {
       const record = workRecordOf(lease);
       if (record?.group !== group.name || !(record.refresh || storedWork(record.work).inBatch)) return [];
       this.unseen = this.unseen.filter((id) => id !== lease.name);
-      return !record.apart && clock.now() < Date.parse(record.deadline) + MINUTE ? [[lease.name, record]] : [];
+      return !record.apart && clock.now() < Date.parse(record.deadline) + MINUTE ? [{ lease, record }] : [];
     });
-    const unheld = leases.filter((lease) => !isHeld(lease, clock.now()) && drains.some(([id]) => id === lease.name));
-    const over = await this.thoseOver(unheld.map(({ name }) => name));
-    return drains.filter(([id]) => !over.includes(id));
+    const unheld = drains.filter(({ lease }) => !isHeld(lease, clock.now()));
+    const over = await this.thoseOver(unheld.map(({ lease }) => lease.name));
+    return drains.filter(({ lease }) => !over.includes(lease.name));
   }
 
   /** A Lease that nobody holds may be that of a drain which ended and could not delete it. */

@@ -106,6 +106,7 @@ const isLive = (pod: PodView): boolean => !pod.graceEndsAt && !hasEnded(pod);
 /** A kubelet first reports a pod as not Ready when it takes it on. */
 const hasBeenReady = ({ readyChangedAt, startedAt = readyChangedAt }: PodView): boolean =>
   readyChangedAt > startedAt + SKEW_MS;
+const isStarting = (pod: PodView): boolean => !pod.ready && !hasBeenReady(pod);
 
 /** The second is for the time that the cluster has cut off. */
 export const availableAt = ({ readyChangedAt }: PodView, controller: Controller | undefined): number =>
@@ -244,11 +245,12 @@ export function standingOf(seen: Observed): Standing {
   const mayRace = settling.length > 0 && mayAllLeave && serving.some((pod) => pod.node !== node);
   const leaving = pods.filter(isOnLeaving);
   // A move that is given up is no step forward.
-  const toGo = leaving.filter((pod) => !seen.tentative?.has(pod.node ?? ""));
+  const mustGo = (pod: PodView): boolean => isOnLeaving(pod) && !seen.tentative?.has(pod.node ?? "");
+  const toGo = leaving.filter(mustGo);
   // Successors count too, or a pod that moved from a node that was never seen leaving would be no step at all.
-  const elsewhere = pods.filter((pod) => !toGo.includes(pod));
-  const starting = elsewhere.filter((pod) => !pod.ready && !hasBeenReady(pod));
-  const arrived = elsewhere.filter((pod) => pod.createdAt >= seen.began - SKEW_MS && !starting.includes(pod));
+  const elsewhere = pods.filter((pod) => !mustGo(pod));
+  const starting = elsewhere.filter(isStarting);
+  const arrived = elsewhere.filter((pod) => pod.createdAt >= seen.began - SKEW_MS && !isStarting(pod));
   return {
     workload,
     title: titleOf(workload),

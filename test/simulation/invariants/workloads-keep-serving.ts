@@ -28,6 +28,9 @@ type Ledger = {
   recoveredAt?: number;
 };
 
+const sinceLastLaunch = (actions) =>
+  actions.slice(actions.findLastIndex(({ transition }) => transition === "launch") + 1);
+
 /** How many of its pods a workload's own rolling update takes at once. */
 export function paceOf({ kind, spec: { replicas, strategy, updateStrategy } }): number {
   if (kind === "StatefulSet") return scaled(updateStrategy.rollingUpdate?.maxUnavailable ?? 1, replicas);
@@ -50,10 +53,9 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
   const isKnownGone = (id: string) =>
     truth.drained.has(world.nodeOf(id)?.metadata.uid) &&
     aws.machine(id).state !== "running" &&
-    aws
-      .actionsOf(id)
-      .slice(aws.actionsOf(id).findLastIndex(({ transition }) => transition === "launch") + 1)
-      .some(({ endedAt, caller }) => caller === DRAINER_KEY && truth.since(endedAt) > STALE_VIEW_MS);
+    sinceLastLaunch(aws.actionsOf(id)).some(
+      ({ endedAt, caller }) => caller === DRAINER_KEY && truth.since(endedAt) > STALE_VIEW_MS,
+    );
 
   /** Whether the wait has had all of READY_TIMEOUT since the last successor came, pauses apart. */
   const hasWaitedInVain = (pod, action, since: number) => {
