@@ -96,6 +96,8 @@ export function patiently<Allowed extends AwsAction>(
         if (!mayRepeat(action, error, failures) || clock.now() >= giveUpAt) throw error;
         const pause = pauseAfter(error, failures, hooksLast() ? 0 : dueAt - clock.now());
         await sleep(clock, Math.ceil(pause * (0.5 + random())));
+        // The verdict may no longer hold, so its caller looks again.
+        if (action === "autoscaling:CompleteLifecycleAction") throw error;
       }
     }
   };

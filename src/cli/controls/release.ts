@@ -10,6 +10,7 @@ import { nameOf } from "../../model/pod.ts";
 import { isHookless, storedWork } from "../../model/work.ts";
 import { lossesOf } from "../../policy/rules.ts";
 import { changeControls } from "../../state/controls.ts";
+import { outlastThrottling } from "../../triggers/throttling.ts";
 import { podsStillToGo, RELEASE_GRACE_SECONDS, stopPods } from "../../worker/release.ts";
 import { agreed, type Session, warn } from "../session.ts";
 import { indented, styled, table } from "../text.ts";
@@ -19,6 +20,7 @@ import { findTarget, placeOrder, type Target } from "./target.ts";
 /** The function is left this long to end the wait itself, so that its log and its Events say who asked. */
 const FUNCTION_FIRST_MS = 3 * SECOND;
 const NEXT_SWEEP_MS = 2 * MINUTE;
+const THROTTLED_AT_MOST_MS = 20 * SECOND;
 const ACTION_LAG_MS = 3 * SECOND;
 /** A group's own load balancers come before the hook, and may take an hour. */
 const HOOK_OPENS_MS = MINUTE;
@@ -98,7 +100,9 @@ async function endWait(session: Session, target: Target, stored: boolean): Promi
     warn(session, `you may not tell the pods to stop: ${stopped.refusal}${next}`);
     if (await functionEndsIt(NEXT_SWEEP_MS)) return;
   } else if (attended && stopped?.deleted.length === 0 && (await functionEndsIt(FUNCTION_FIRST_MS))) return;
-  await lookUntil(session, ACTION_LAG_MS, (clients) => completeHooks(clients, target));
+  await lookUntil(session, ACTION_LAG_MS, (clients) =>
+    outlastThrottling(clients, clients.clock.now() + THROTTLED_AT_MOST_MS, () => completeHooks(clients, target)),
+  );
 }
 
 /** A retained instance leaves only through a new termination. False if its hook is yet to open. */

@@ -96,10 +96,13 @@ describe("a call to AWS", () => {
     expect(api).toHaveBeenCalledOnce();
   });
 
-  it("that completes a hook is not repeated blindly, as it could end the next wait", async () => {
-    const api = vi.fn().mockRejectedValue(failure("TimeoutError"));
+  it.each([
+    ["TimeoutError", "it could end the next wait"],
+    ["Throttling", "its verdict may no longer hold"],
+  ])("that completes a hook is not repeated blindly after %s, as %s", async (name) => {
+    const api = vi.fn().mockRejectedValue(failure(name));
     const cloud = cloudOver(api);
-    await expect(cloud.finish(cloud.hooks.complete(ACTION, "CONTINUE"))).rejects.toThrow("TimeoutError");
+    await expect(cloud.finish(cloud.hooks.complete(ACTION, "CONTINUE"))).rejects.toThrow(name);
     expect(api).toHaveBeenCalledOnce();
   });
 
