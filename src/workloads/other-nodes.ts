@@ -83,7 +83,8 @@ export class OtherNodes {
    * not show it yet. They may have less time than this one. AWS is asked once for them all.
    */
   async leavingUnmarked({ group }: Viewpoint, workloads: PodView[][], drains: ReadonlyMap<string, Marks>) {
-    const hostsOf = (pods: PodView[]): string[] => unique(pods.flatMap(({ ready, node }) => (ready && node) || []));
+    const hostsOf = (pods: PodView[]): string[] =>
+      unique(pods.flatMap(({ ready, graceEndsAt, node }) => (ready && !graceEndsAt && node) || []));
     // A successor that has only just got Ready may not serve yet.
     const settled = ({ readyChangedAt }: PodView): boolean => readyChangedAt < this.reader.clock.now() - MINUTE / 2;
     const hosts = workloads.flatMap((pods) => [hostsOf(pods), hostsOf(pods.filter(settled))]);

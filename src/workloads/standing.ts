@@ -48,7 +48,7 @@ export interface Observed extends Prospects {
   going: ReadonlySet<string>;
   taking?: Taking;
   /** Stands in for the record, which may run out or never be made: how it stood when this drain last looked. */
-  earlier?: Pick<Standing, "before" | "since">;
+  earlier?: Pick<Standing, "before" | "since" | "pods" | "lostPodAt">;
   targetGroups?: readonly TargetGroup[];
 }
 
@@ -66,6 +66,8 @@ export interface Standing {
   /** How many served before drains took any, and when that was. */
   before: number;
   since: number;
+  /** When this drain last saw that a pod had gone. */
+  lostPodAt: number;
   /** By drains, on any node, and not yet made good. */
   taken: number;
   /** How many may be taken at once: what its own rolling update would. */
@@ -106,6 +108,8 @@ const isLive = (pod: PodView): boolean => !pod.graceEndsAt && !hasEnded(pod);
 /** A kubelet first reports a pod as not Ready when it takes it on. */
 const hasBeenReady = ({ readyChangedAt, startedAt = readyChangedAt }: PodView): boolean =>
   readyChangedAt > startedAt + SKEW_MS;
+/** A pod that has run and never got Ready would do no better on another node. */
+const mayStartElsewhere = (pod: PodView): boolean => hasBeenReady(pod) || pod.phase === "Pending";
 const isStarting = (pod: PodView): boolean => !pod.ready && !hasBeenReady(pod);
 
 /** The second is for the time that the cluster has cut off. */
@@ -165,14 +169,16 @@ function servedBefore(seen: Observed, ready: readonly PodView[], unready: readon
   return Math.min(most, ready.length + Math.max(stopping.length - madeUp, successors.length));
 }
 
-function awaited(seen: Observed, on: { coming: PodView[]; unready: PodView[]; taken: PodView[]; missing: number }) {
+type Outlook = Record<"coming" | "unready" | "taken", PodView[]> & { missing: number; lostPodAt: number };
+
+function awaited(seen: Observed, on: Outlook): Standing["awaits"] {
   const { pods, now, readyTimeout, node, unsound } = seen;
   const revisions = new Set(pods.filter((pod) => pod.node === node).map(({ owner }) => owner?.name));
   // A pod from before the drains may still be starting, unless it has had its time or is of a version that never served.
   const mayRecover = (pod: PodView): boolean => !pod.failing && revisions.has(pod.owner?.name);
   const mayYetStart = (pod: PodView): boolean =>
     mayRecover(pod) &&
-    (now < (pod.startedAt ?? pod.createdAt) + readyTimeout || (pod.node === node && hasBeenReady(pod)));
+    (now < (pod.startedAt ?? pod.createdAt) + readyTimeout || (pod.node === node && mayStartElsewhere(pod)));
   // One that is starting here, or has served, goes first, and then starts elsewhere.
   const unready = [...on.unready, ...pods.filter((pod) => pod.node === node && isLive(pod) && !pod.ready)];
 
@@ -188,9 +194,9 @@ function awaited(seen: Observed, on: { coming: PodView[]; unready: PodView[]; ta
   if (pods.some((pod) => isComingBack(pod, seen))) return "pod";
   // A pod that is down may be the very one that is missing, or the one behind which a StatefulSet creates none.
   if (on.missing > 0 && seen.controller && unready.some(mayRecover)) return "pod";
-  // Where nothing tells how many it wants, a pod that has only just been told to stop is about to be made up for.
-  const isOwed = (pod: PodView): boolean => now < deletedAt(pod) + REACTS_MS;
-  return on.missing > 0 || (!seen.controller && pods.some(isOwed)) ? "controller" : undefined;
+  // Where nothing tells how many it wants, a pod that has only just gone, or been told to, is about to be made up for.
+  const isOwed = !seen.controller && [on.lostPodAt, ...pods.map(deletedAt)].some((at) => now < at + REACTS_MS);
+  return on.missing > 0 || isOwed ? "controller" : undefined;
 }
 
 export function standingOf(seen: Observed): Standing {
@@ -243,6 +249,10 @@ export function standingOf(seen: Observed): Standing {
   const staying = serving.filter((pod) => !isOnLeaving(pod));
   const mayAllLeave = staying.every((pod) => pod.node === staying[0]?.node && pod.createdAt < seen.began);
   const mayRace = settling.length > 0 && mayAllLeave && serving.some((pod) => pod.node !== node);
+  // The room that a successor here has made belongs to the released pod that waits for it.
+  const successorsHere = here.some((pod) => pod.released) ? [] : here.filter((pod) => pod.createdAt >= since - SKEW_MS);
+  const spokenFor = Math.min(successorsHere.length, serving.filter((pod) => pod.released).length);
+  const lostPodAt = pods.length < (earlier?.pods.length ?? 0) ? now : (earlier?.lostPodAt ?? 0);
   const leaving = pods.filter(isOnLeaving);
   // A move that is given up is no step forward.
   const mustGo = (pod: PodView): boolean => isOnLeaving(pod) && !seen.tentative?.has(pod.node ?? "");
@@ -261,6 +271,7 @@ export function standingOf(seen: Observed): Standing {
     serving,
     before,
     since,
+    lostPodAt,
     taken,
     allowance,
     claims,
@@ -268,10 +279,16 @@ export function standingOf(seen: Observed): Standing {
     successor,
     coming,
     localDisk: !!seen.localDisk,
-    mayTake: Math.max(0, Math.min(allowance - taken, serving.length - 1)),
+    mayTake: Math.max(0, Math.min(allowance - taken, serving.length - 1) - spokenFor),
     guarded: !mayRace && seen.budgets.some(({ desiredHealthy }) => desiredHealthy > 0),
     insists: wishOf(controller, here) === true,
-    awaits: awaited(seen, { coming, unready: unready.filter((pod) => !keptOut(pod)), taken: takenPods, missing }),
+    awaits: awaited(seen, {
+      coming,
+      unready: unready.filter((pod) => !keptOut(pod)),
+      taken: takenPods,
+      missing,
+      lostPodAt,
+    }),
     leaving,
     stepsLeft: 2 * (toGo.length - arrived.length) + starting.length,
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),

@@ -140,7 +140,7 @@ export class Workloads {
       ]);
       const known = { unsound, taking: takings[title], earlier: this.earlier.get(title) };
       const standing = standingOf(Object.assign(observed, shared, known));
-      if (listed.includes(subject)) this.earlier.set(title, { before: standing.before, since: standing.since });
+      if (listed.includes(subject)) this.earlier.set(title, standing);
       if (standing.awaits !== "controller") this.podOwedSince.delete(title);
       else getOrAdd(this.podOwedSince, title, () => observed.now);
       return listed.includes(subject)
