@@ -13,6 +13,8 @@ import type { Truth } from "./truth.ts";
 const INVARIANT = "9 (load balancers are left in order)";
 /** A target's health is polled, so a decision can rest on an answer this old. */
 const STALE_MS = 30 * SECOND;
+/** Auto Scaling is polled too, so a scale to zero may have been undone this long ago. */
+const UNHEARD_MS = 6 * SECOND;
 const IN_FLIGHT_MS = 15 * SECOND;
 
 const isSchedulable = (node) => node && isReady(node) && !node.spec.unschedulable;
@@ -29,6 +31,14 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     if (state === "initial") registeredAt.set(id, truth.now);
   });
   aws.onMachine(({ machine }) => changedAt.set(machine.id, truth.now));
+  /** By group: when it was last seen to want no instance. */
+  const emptyAt = new Map<string, number>();
+  const wanted = new Map<string, number>();
+  aws.onState(({ instanceId }) => {
+    const { group } = aws.machine(instanceId);
+    if (wanted.get(group) === 0) emptyAt.set(group, truth.now);
+    if (world.groups.has(group)) wanted.set(group, aws.group(group).desired);
+  });
   const isHealthy = (id: string) => aws.targetState(arn, id) === "healthy";
   const hasJustChanged = (id: string) => truth.since(changedAt.get(id)) < STALE_MS;
   const othersThan = (id: string) => [...world.kubeletOf.keys()].filter((other) => other !== id);
@@ -63,7 +73,8 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     const noneStays = othersThan(id).every((other) => truth.isGoing(other) || !isSchedulable(world.nodeOf(other)));
     // An instance that gets a new root volume is itself the capacity that the group desires.
     const itself = Number(action.destination === "AutoScalingGroup");
-    if (dropped || (noneStays && aws.group(action.group).desired <= itself)) return;
+    const noneComes = aws.group(action.group).desired <= itself || truth.since(emptyAt.get(action.group)) < UNHEARD_MS;
+    if (dropped || (noneStays && noneComes)) return;
     const exitMs = Math.min((truth.timeoutOf(action) + truth.orders.extendedMs(action)) / 2, 5 * MINUTE) + 30 * SECOND;
     const waitedMs = truth.since(action.startedAt) + truth.leadOf(action.group);
     if (isUp(truth, action, exitMs) || waitedMs >= truth.settings.readyTimeout) return;
