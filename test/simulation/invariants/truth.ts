@@ -220,8 +220,8 @@ export class Truth {
     if (wasReady !== (type !== "DELETED" && isReady(node))) this.readyChangedAt.set(instanceId, this.now);
     // A story may say that it has been so for some time.
     const { status, lastTransitionTime } = node.status.conditions?.find(({ type }) => type === "Ready") ?? {};
-    if (wasReady && status === "False")
-      this.readyChangedAt.set(instanceId, Math.min(this.now, Date.parse(lastTransitionTime) + SECOND));
+    const saidAt = Date.parse(lastTransitionTime) + SECOND;
+    if (status === "False" && saidAt < this.readyChangedAt.get(instanceId)) this.readyChangedAt.set(instanceId, saidAt);
     if (type === "DELETED" || (cause?.subresource && previous)) return;
     if (previous && taintOf(previous, CANDIDATE)) this.noticeSeenAt.set(instanceId, this.now);
     else if (taintOf(node, CANDIDATE)) this.noticeBeganAt.set(instanceId, this.now);
