@@ -103,7 +103,8 @@ export function onlyWhatLeavesIsTouched(truth: Truth) {
         truth.violated(INVARIANT, `Pod ${name} was changed, and not to give it its own hash back`);
       return;
     }
-    if (cause.verb === "patch" && truth.replicas.controllerOf(pod) && !truth.replicas.mayRunTwice(pod))
+    const keepServing = truth.mayMissItsTags(id) ? "all" : undefined;
+    if (cause.verb === "patch" && truth.replicas.controllerOf(pod) && !truth.replicas.mayRunTwice(pod, keepServing))
       truth.violated(INVARIANT, `Pod ${name} was made to run twice`);
     if (!mayDrain(id)) violated(`Pod ${pod.metadata.name} was made to leave`, id);
     if (isDaemonOrMirror(pod) && !isDaemonTarget(world, previous))

@@ -73,13 +73,13 @@ export class Replicas {
     serves(pod) && this.truth.since(this.servingSince.get(pod.metadata.uid)) + leewayMs >= this.warmUpOf(pod);
 
   /** Whether its owners let a second copy of the pod run, and the function may start one. */
-  mayRunTwice(pod): boolean {
+  mayRunTwice(pod, keepServing = this.truth.settings.keepServing): boolean {
     const { kind, metadata, spec } = this.controllerOf(pod) ?? {};
     if (kind !== "Deployment" || (this.truth.world.plan.kubernetesMinor ?? 30) < 30) return false;
     const asked = pod.metadata.annotations?.[REPLACE_FIRST] ?? metadata.annotations?.[REPLACE_FIRST];
-    if (asked) return asked === "true" && (this.truth.settings.keepServing !== "off" || spec.replicas === 1);
+    if (asked) return asked === "true" && (keepServing !== "off" || spec.replicas === 1);
     const surges = spec.strategy.type !== "Recreate" && scaled(spec.strategy.rollingUpdate.maxSurge, spec.replicas) > 0;
-    return surges && this.truth.settings.keepServing === "all";
+    return surges && keepServing === "all";
   }
 
   /** Whether the manual promises that the pod's successor starts first, where no pod may be taken. */

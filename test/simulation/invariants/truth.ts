@@ -166,6 +166,16 @@ export class Truth {
   /** Whether the function met a fault of one of these services at or after `time`. */
   troubleSince = (time: number, ...services: string[]) => services.some((name) => this.lambda.troubleAt[name] >= time);
 
+  /** A Spot drain does not wait for Auto Scaling to tell the group's tags, and then goes by the function's settings. */
+  mayMissItsTags(instanceId: string) {
+    const warnedAt = this.spotWarnedAt.get(instanceId);
+    const since = Math.min(
+      warnedAt,
+      this.openDrains().find((each) => each.instanceId === instanceId)?.startedAt ?? warnedAt,
+    );
+    return this.world.plan.byTag && this.since(warnedAt) < SPOT_NOTICE_MS && this.troubleSince(since, "autoscaling");
+  }
+
   /** Whether the function met any fault at or after `time`, or the instance has lost its kubelet or its Node. */
   isDisturbed = (instanceId: string, time: number) =>
     this.troubleSince(time, "cluster", "autoscaling", "ec2", "events") ||

@@ -97,9 +97,7 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     if (since === Infinity || world.sabotaged.has(id) || truth.now >= timetable.soonest(pod)) return false;
     if (replicas.isHopeless(pod) || !replicas.aNodeStays(STALE_VIEW_MS) || hasWaitedInVain(pod, action, since))
       return false;
-    // A Spot drain does not wait for Auto Scaling to tell the group's tags.
-    const isOnSpot = truth.since(warnedAt) < SPOT_NOTICE_MS;
-    if (world.plan.byTag && isOnSpot && truth.troubleSince(since, "autoscaling")) return false;
+    if (truth.mayMissItsTags(id)) return false;
     if (wasLost(world, "pace", since) || timetable.isGraceAtStake(pod) || isAloneForGood(pod)) return false;
     // While the function's view of the cluster is held up, it may rest on what was true before.
     const isNews = (time?: number) =>
