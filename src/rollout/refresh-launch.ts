@@ -51,9 +51,7 @@ export class RefreshLaunch {
   async followsFailedCanary(): Promise<boolean> {
     const refresh = await this.refresh;
     const stopped = (await this.lookAtCanaries()) === "stopped";
-    return (
-      !!refresh && stopped && !this.isApartFrom(refresh) && this.isSurplus(this.job.group, refresh).catch(() => false)
-    );
+    return !!refresh && stopped && !this.isApartFrom(refresh) && this.isSurplus(refresh).catch(() => false);
   }
 
   /** Why this launch should be abandoned, if it should: in service, it would cost an old node for a version that has failed. */
@@ -67,9 +65,7 @@ export class RefreshLaunch {
       const read = () => readGroupRecord(cluster.leases, group.name);
       const stop = (await this.reads.common(`record ${group.name}`, SECOND / 4, read))?.stoppedRefresh;
       const reason = tooNew ?? (stop?.id === refresh.id && stop.blamed && "the batch before it has failed");
-      if (!reason) return undefined;
-      const current = await cloud.groups.named(group.name);
-      if (!current || !(await this.isSurplus(current, refresh))) return undefined;
+      if (!reason || !(await this.isSurplus(refresh))) return undefined;
       // The stop is recorded before it is made, and a refresh that still runs would only launch another.
       const leg = legOf(await cloud.refreshes.latest(group.name, SECOND / 4));
       if (leg?.id === refresh.id && !leg.back) await halt(this.job, group.name, leg);
@@ -82,11 +78,12 @@ export class RefreshLaunch {
     }
   }
 
-  /** Whether the group can do without this instance, and the refresh brought it. One from the warm pool may be older. */
-  private async isSurplus(group: Group, refresh: Refresh): Promise<boolean> {
+  /** Whether the group can do without this instance now, and the refresh brought it. One from the warm pool may be older. */
+  private async isSurplus(refresh: Refresh): Promise<boolean> {
     const { cloud, instanceId } = this.job;
-    const instance = group.instances.find(({ id }) => id === instanceId);
-    return !!instance && isSpare(group) && !!(await Aim.ofRefresh(cloud, group, refresh)).sourceOf(instance);
+    const group = await cloud.groups.named(this.job.group.name);
+    const instance = group?.instances.find(({ id }) => id === instanceId);
+    return !!group && !!instance && isSpare(group) && !!(await Aim.ofRefresh(cloud, group, refresh)).sourceOf(instance);
   }
 
   /** An old instance that is only coming back with a new root volume is none of the refresh's launches. */
