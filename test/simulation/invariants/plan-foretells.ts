@@ -72,7 +72,12 @@ export function planForetells(truth: Truth) {
       );
     // Nor that a finalizer will keep a StatefulSet's pod, and with it its name.
     const keepsName = (pod) => pod.metadata.finalizers && ownerKindOf(pod) === "StatefulSet";
-    const isTooSlow = pods.some((pod) => rowMs(pod) > truth.settings.drainTimeout || keepsName(pod));
+    // A row that is left to finish has only the time from the start that was foretold for it.
+    const leftToFinishMs = (pod) =>
+      plannedFor(pod)?.action === "defer" ? plannedFor(pod).latestStartSeconds * SECOND : 0;
+    const rowStartMs = (pod) =>
+      Math.min(...pods.filter((other) => workloadOf(other) === workloadOf(pod)).map(leftToFinishMs));
+    const isTooSlow = pods.some((pod) => rowStartMs(pod) + rowMs(pod) > truth.settings.drainTimeout || keepsName(pod));
     if (isStuck ? node.verdict === "clear" && !lacksRoom && !isTooSlow : node.verdict === "never")
       return violated(`"${node.verdict}"`, isStuck ? "a pod was held to the end" : "every pod left in good order");
     for (const pod of pods) judgePod(pod, plannedFor(pod), action, isStuck);
