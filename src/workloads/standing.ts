@@ -92,6 +92,8 @@ export interface Standing {
   awaits?: "pod" | "shutdown" | "controller";
   /** Its pods on leaving nodes. */
   leaving: PodView[];
+  /** How many of those must go, as their nodes will not stay after all. */
+  toGo: number;
   /** Falls with each step: when one of those goes, and when a successor first gets Ready. */
   stepsLeft: number;
   /** Those that are shutting down there. */
@@ -256,7 +258,7 @@ export function standingOf(seen: Observed): Standing {
   const leaving = pods.filter(isOnLeaving);
   // A move that is given up is no step forward.
   const mustGo = (pod: PodView): boolean => isOnLeaving(pod) && !seen.tentative?.has(pod.node ?? "");
-  const toGo = leaving.filter(mustGo);
+  const toGo = pods.filter(mustGo).length;
   // Successors count too, or a pod that moved from a node that was never seen leaving would be no step at all.
   const elsewhere = pods.filter((pod) => !mustGo(pod));
   const starting = elsewhere.filter(isStarting);
@@ -290,7 +292,8 @@ export function standingOf(seen: Observed): Standing {
       lostPodAt,
     }),
     leaving,
-    stepsLeft: 2 * (toGo.length - arrived.length) + starting.length,
+    toGo,
+    stepsLeft: 2 * (toGo - arrived.length) + starting.length,
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),
     stuckElsewhere: seen.pods.filter((pod) => holdsSuccessorBack(pod) && !isOnLeaving(pod)).length,
     checkedBy: checkedBy(seen.pods, seen.targetGroups),

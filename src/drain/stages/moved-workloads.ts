@@ -129,13 +129,13 @@ function follow({ moved, leg }: Progress, cue: Cue): Decision {
     : !!leg?.back && leg.id === record.refresh;
   const holds: Hold[] = [];
   for (const { move, standing, shortfall } of moved) {
-    const { title: subject, here, pods, awaits, leaving, checkedBy } = standing;
+    const { title: subject, here, pods, awaits, toGo, checkedBy } = standing;
     if (!shortfall) continue;
     if (ours && !record.stopped) {
       const { count, verdict } = describeShortfall(shortfall);
       const atMost = awaits === "shutdown" ? undefined : settings.readyTimeout;
       const blocker = { kind: "moved-pods", subject, detail: count + verdict, checkedBy } as const;
-      holds.push({ blocker, on: "hook", atMost, left: leaving.length, onExpiry: stop(move, standing, cue) });
+      holds.push({ blocker, on: "hook", atMost, left: toGo, onExpiry: stop(move, standing, cue) });
     }
     // Its last serving pods, which the pace has given up, stay until the refresh is stopped and its rollback is over.
     const hangsOnNode = shortfall.stuck.length > 0 && pods.every((pod) => !pod.ready || here.includes(pod));
