@@ -17,6 +17,7 @@ const EARLY_MS = 12 * SECOND;
 const FORCE_MARGIN_MS = 30 * SECOND;
 /** A pod that would die with an abandoned instance is told this long before, at most. */
 const LAST_NOTICE_MS = 2 * MINUTE;
+const IN_FLIGHT_MS = SECOND / 4;
 
 /** An event's time is cut to seconds. Without the event, nothing tells for how long load balancers delayed the hook. */
 export const isNearLimit = (truth: Truth, action: LifecycleAction, aheadMs = 0) =>
@@ -31,6 +32,11 @@ export function noPodIsLost(truth: Truth) {
   const { world, lambda } = truth;
   const { aws, cluster } = world;
   const forces = truth.settings.onDrainTimeout === "force";
+
+  const toldAt = new Map<string, number>();
+  cluster.store.listen(KINDS.pods, ({ object: pod, previous }) => {
+    if (previous && !isLeaving(previous) && isLeaving(pod)) toldAt.set(pod.metadata.uid, truth.now);
+  });
 
   /** Each reason why a process may still run on a machine that is let go. docs/guarantees.md argues them. */
   const isExcused = (run: PodRun, action: LifecycleAction) => {
@@ -63,8 +69,10 @@ export function noPodIsLost(truth: Truth) {
     // Its successor has its name, and would have to wait for the garbage collector.
     if (unremoved)
       truth.violated(INVARIANT, `CONTINUE for ${id} before its kubelet had removed pod ${unremoved.metadata.name}`);
+    // An invocation that does without the lock can evict a pod that came back, while another's answer is on its way.
+    const stays = (pod) => !isLeaving(pod) || truth.since(toldAt.get(pod.metadata.uid)) < IN_FLIGHT_MS;
     const claims = cluster.store
-      .all(KINDS.pods, ({ spec, metadata }) => spec.nodeName === node.metadata.name && !metadata.deletionTimestamp)
+      .all(KINDS.pods, (pod) => pod.spec.nodeName === node.metadata.name && stays(pod))
       .flatMap(({ spec }) => spec.volumes ?? []);
     // No kubelet detaches what an earlier Node of that name has left.
     const attached = cluster.store.all(
