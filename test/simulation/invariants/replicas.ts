@@ -116,7 +116,9 @@ export class Replicas {
   private aNodeMayCome(besides?: string): boolean {
     const { aws, groups } = this.truth.world;
     const desired = [...groups.keys()].reduce((sum, name) => sum + aws.group(name).desired, 0);
-    return desired > Number(!!besides && aws.stateOf(besides) === "ReplacingRootVolume:Wait");
+    // A refresh can have brought one more, whose node someone has cordoned for now.
+    const isAlone = [...groups.keys()].every((name) => aws.instancesOf(name, "InService").length === 0);
+    return desired > Number(!!besides && isAlone && aws.stateOf(besides) === "ReplacingRootVolume:Wait");
   }
 
   /** Whether the workload lacks a pod that may yet come to serve. One that was long down before `since` will not. */
