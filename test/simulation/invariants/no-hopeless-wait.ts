@@ -25,16 +25,18 @@ export function noWaitIsHopeless(truth: Truth, timetable: Timetable) {
       if (waits.holdsAll(LOOK_EVERY_MS)) return [];
       if (waits.isBroken()) return waits.isCalm(id) && !waits.holdsHook() ? ["The hook of a dead node"] : [];
       const pods = podsToMove(truth, id, startedAt);
-      const idle = pods.filter((pod) => !isLeaving(pod) && !waits.holdsPod(pod, pods) && !waits.isHeldByBudget(pod));
-      if (!waits.isWorkable(id)) return [];
-      if (pods.length > 0) return idle.map(({ metadata }) => `Pod ${metadata.name}`);
       // A pod that has come through the cordon need not be waited for, but may be.
       const isAwaited = (pod) => mayFinish(truth, pod) || (!isDaemonOrMirror(pod) && waits.isHeldByBudget(pod));
-      const stopping = world.kubeletOf
-        .get(id)
-        .running()
-        .some(({ signalledAt, uid }) => signalledAt || isAwaited(truth.pods.get(uid)));
-      return stopping || waits.holdsHook() ? [] : ["The hook"];
+      const running = world.kubeletOf.get(id).running();
+      const awaited = running.map(({ uid }) => truth.pods.get(uid)).filter(isAwaited);
+      const neighbours = [...pods, ...awaited];
+      const idle = pods.filter(
+        (pod) => !isLeaving(pod) && !waits.holdsPod(pod, neighbours) && !waits.isHeldByBudget(pod),
+      );
+      if (!waits.isWorkable(id)) return [];
+      if (pods.length > 0) return idle.map(({ metadata }) => `Pod ${metadata.name}`);
+      const stopping = running.some(({ signalledAt }) => signalledAt);
+      return stopping || awaited.length > 0 || waits.holdsHook() ? [] : ["The hook"];
     };
 
     const look = () => {
