@@ -21,6 +21,8 @@ const LAST_NOTICE_MS = 2 * MINUTE;
 const OVERTIME_MS = 30 * SECOND;
 /** What a release gives the pods, even just before the deadline. */
 const RELEASE_GRACE_MS = 30 * SECOND;
+/** No event tells that someone else has ended a drain. It shows when the machine is next looked at. */
+const UNTOLD_END_MS = 20 * SECOND;
 /** A verdict may be on its way when an outage begins. */
 const IN_FLIGHT_MS = 10 * SECOND;
 /** From the last look to the end of a call that nothing holds up. */
@@ -68,7 +70,7 @@ export function hooksEndInTime(truth: Truth) {
     const drains = aws.actions.filter((other) => other.group === group && other.transition === "terminate");
     if (aws.group(group).refreshes.length === 0) return deadline;
     const leadMs = truth.leadOf(group);
-    const earlier: { endedAt?: number }[] = [
+    const earlier: { endedAt?: number; caller?: string }[] = [
       ...drains.filter((drain) => world.isOurs(drain) && drain.startedAt - leadMs < startedAt + 3 * MINUTE),
       ...(leadMs > 0 ? aws.instancesOf(group, "Terminating").map(() => ({})) : []),
     ];
@@ -78,7 +80,8 @@ export function hooksEndInTime(truth: Truth) {
     const isUnseen = node && isReady(node) && !world.kubeletOf.get(instanceId).alive;
     const failedWhileHeld = changedAt > startedAt && usableSince(truth, instanceId) === undefined && !isUnseen;
     if (failedWhileHeld && earlier.length > 0) return Math.max(deadline, changedAt + truth.settings.readyTimeout);
-    return Math.max(deadline, ...earlier.map(({ endedAt = truth.now }) => endedAt));
+    const knownOver = ({ endedAt = truth.now, caller = "" }) => endedAt + (caller === DRAINER_KEY ? 0 : UNTOLD_END_MS);
+    return Math.max(deadline, ...earlier.map(knownOver));
   };
 
   const watchDeadline = (action: LifecycleAction) => {
