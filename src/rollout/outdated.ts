@@ -2,8 +2,11 @@ import type { CloudReader } from "../model/cloud.ts";
 import type { Group, Instance, Template } from "../model/group.ts";
 import { beganUnder, isActive, isRollingOut, type Refresh } from "../model/refresh.ts";
 
+export const isOfOneTemplate = (one: Template, other: Template): boolean =>
+  one.id && other.id ? one.id === other.id : one.name === other.name;
+
 const sameTemplate = (one: Template, other: Template): boolean =>
-  (one.id && other.id ? one.id === other.id : one.name === other.name) && one.version === other.version;
+  isOfOneTemplate(one, other) && one.version === other.version;
 
 export const isSameVersion = (one: Template, other: Template): boolean =>
   sameTemplate(one, other) && one.imageId === other.imageId;

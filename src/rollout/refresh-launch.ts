@@ -5,7 +5,7 @@ import { isInService } from "../model/instance-state.ts";
 import type { NodeView } from "../model/node.ts";
 import { isActive, legOf, type Refresh } from "../model/refresh.ts";
 import { storedWork } from "../model/work.ts";
-import { readGroupRecord } from "../state/group-record.ts";
+import { type GroupRecord, readGroupRecord } from "../state/group-record.ts";
 import { marksOf, setProtected } from "../state/marks.ts";
 import { type Job, type Wait, wait } from "../worker/job.ts";
 import { Reads } from "../worker/reads.ts";
@@ -13,7 +13,7 @@ import { isBetweenBatches } from "./batches.ts";
 import { watchCanaries } from "./canary.ts";
 import { EarlierBatch } from "./earlier-batch.ts";
 import { kubeletTrouble, type Trouble } from "./new-nodes.ts";
-import { Aim } from "./outdated.ts";
+import { Aim, isOfOneTemplate, isSameVersion } from "./outdated.ts";
 import { halt, stopLeg } from "./stop.ts";
 
 const CANARY_LOOK_MS = 5 * SECOND;
@@ -61,9 +61,7 @@ export class RefreshLaunch {
     if (!refresh || refresh.rollback || this.isApartFrom(refresh)) return undefined;
     try {
       const tooNew = await this.stopForKubelet(refresh, node);
-      // A sweep can hold a whole batch of launches.
-      const read = () => readGroupRecord(cluster.leases, group.name);
-      const stop = (await this.reads.common(`record ${group.name}`, SECOND / 4, read))?.stoppedRefresh;
+      const stop = (await this.record())?.stoppedRefresh;
       const reason = tooNew ?? (stop?.id === refresh.id && stop.blamed && "the batch before it has failed");
       if (!reason || !(await this.isSurplus(refresh))) return undefined;
       // The stop is recorded before it is made, and a refresh that still runs would only launch another.
@@ -83,7 +81,19 @@ export class RefreshLaunch {
     const { cloud, instanceId } = this.job;
     const group = await cloud.groups.named(this.job.group.name);
     const instance = group?.instances.find(({ id }) => id === instanceId);
-    return !!group && !!instance && isSpare(group) && !!(await Aim.ofRefresh(cloud, group, refresh)).sourceOf(instance);
+    const source =
+      group && instance && isSpare(group) && (await Aim.ofRefresh(cloud, group, refresh)).sourceOf(instance);
+    if (!source) return false;
+    // The group's own version may have been mended since the stop.
+    const stops = (await this.record())?.stoppedVersions ?? [];
+    const blamed = stops.filter((each) => each.refresh === refresh.id && isOfOneTemplate(each.template, source));
+    return blamed.length === 0 || blamed.some(({ template }) => isSameVersion(template, source));
+  }
+
+  /** A sweep can hold a whole batch of launches. */
+  private record(): Promise<GroupRecord | undefined> {
+    const { cluster, group } = this.job;
+    return this.reads.common(`record ${group.name}`, SECOND / 4, () => readGroupRecord(cluster.leases, group.name));
   }
 
   /** An old instance that is only coming back with a new root volume is none of the refresh's launches. */

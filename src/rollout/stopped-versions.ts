@@ -3,7 +3,7 @@ import type { CloudReader } from "../model/cloud.ts";
 import type { Group, Template } from "../model/group.ts";
 import { beganUnder, isRollingOut, type Refresh, whyEnded } from "../model/refresh.ts";
 import type { GroupRecord, StoppedVersion } from "../state/group-record.ts";
-import { Aim, imageOf, isSameVersion } from "./outdated.ts";
+import { Aim, imageOf, isOfOneTemplate, isSameVersion } from "./outdated.ts";
 
 const MAX_KEPT = 20;
 
@@ -78,8 +78,7 @@ export async function stopsAgainst(
 ): Promise<StoppedVersion[]> {
   const same = stops.filter(({ template }) => wanted.some((each) => isSameVersion(each, template)));
   const foreign = stops.filter(
-    ({ template: { id, name }, imageProved }) =>
-      !imageProved && !wanted.some((each) => (id ? each.id === id : each.name === name)),
+    ({ template, imageProved }) => !imageProved && !wanted.some((each) => isOfOneTemplate(each, template)),
   );
   if (foreign.length === 0) return same;
   const imagesOf = (templates: readonly Template[]) => Promise.all(templates.map((each) => imageOf(cloud, each)));
