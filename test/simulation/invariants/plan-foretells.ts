@@ -72,12 +72,9 @@ export function planForetells(truth: Truth) {
       );
     // Nor that a finalizer will keep a StatefulSet's pod, and with it its name.
     const keepsName = (pod) => pod.metadata.finalizers && ownerKindOf(pod) === "StatefulSet";
-    // A row that is left to finish has only the time from the start that was foretold for it.
-    const leftToFinishMs = (pod) =>
-      plannedFor(pod)?.action === "defer" ? plannedFor(pod).latestStartSeconds * SECOND : 0;
-    const rowStartMs = (pod) =>
-      Math.min(...pods.filter((other) => workloadOf(other) === workloadOf(pod)).map(leftToFinishMs));
-    const isTooSlow = pods.some((pod) => rowStartMs(pod) + rowMs(pod) > truth.settings.drainTimeout || keepsName(pod));
+    // Pods that are left to finish may be so for half of the drain, which leaves their row the other half.
+    const timeFor = (pod) => truth.settings.drainTimeout / (plannedFor(pod)?.action === "defer" ? 2 : 1);
+    const isTooSlow = pods.some((pod) => rowMs(pod) > timeFor(pod) || keepsName(pod));
     if (isStuck ? node.verdict === "clear" && !lacksRoom && !isTooSlow : node.verdict === "never")
       return violated(`"${node.verdict}"`, isStuck ? "a pod was held to the end" : "every pod left in good order");
     for (const pod of pods) judgePod(pod, plannedFor(pod), action, isStuck);
