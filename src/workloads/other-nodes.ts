@@ -9,7 +9,7 @@ import { storedWork } from "../model/work.ts";
 import { holdsSuccessorBack } from "../model/workload.ts";
 import { leavingSiblings } from "../policy/crowd.ts";
 import { halfTime, START_MS } from "../policy/timetable.ts";
-import { isScaledDown, type Marks, parseMarks } from "../state/marks.ts";
+import { isScaledDown, type Leaving, type Marks, parseMarks } from "../state/marks.ts";
 import type { Reads } from "../worker/reads.ts";
 import type { Reader } from "../worker/runtime.ts";
 import { hasOthers, nodeStaysOrComes } from "./room.ts";
@@ -67,12 +67,13 @@ export class OtherNodes {
       return isSooner && deadline < now + START_MS && now < deadline + MINUTE;
     });
     const starts = [...drains.values()].map(({ leaving }) => Date.parse(leaving?.since ?? ""));
+    const those = (is: (leaving?: Leaving) => unknown): Set<string> =>
+      new Set([...drains].flatMap(([name, { leaving }]) => (is(leaving) ? name : [])));
     return {
       began,
       leaving: new Set([node.name, ...drains.keys()]),
-      tentative: new Set(
-        [...drains].flatMap(([name, { leaving }]) => (storedWork(leaving?.work).tentative ? name : [])),
-      ),
+      tentative: those((leaving) => storedWork(leaving?.work).tentative),
+      emptying: those((leaving) => leaving?.begun && !storedWork(leaving.work).tentative),
       hurried: new Set(hurried.map(([name]) => name)),
       since: Math.min(began, ...starts.filter((time) => now < time + settings.readyTimeout)),
     };

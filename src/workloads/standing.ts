@@ -38,6 +38,8 @@ export interface Observed extends Prospects {
   since: number;
   /** The others among them that may well stay. */
   tentative?: ReadonlySet<string>;
+  /** The others that will not, and are past all that keeps a node in service. */
+  emptying?: ReadonlySet<string>;
   /** When this one's drain began. */
   began: number;
   /** Those of them whose time is up before a successor could serve, and before this node's. */
@@ -178,10 +180,11 @@ function awaited(seen: Observed, on: Outlook): Standing["awaits"] {
   const revisions = new Set(pods.filter((pod) => pod.node === node).map(({ owner }) => owner?.name));
   // A pod from before the drains may still be starting, unless it has had its time or is of a version that never served.
   const mayRecover = (pod: PodView): boolean => !pod.failing && revisions.has(pod.owner?.name);
+  const isMoved = (pod: PodView): boolean => pod.node === node || !!seen.emptying?.has(pod.node ?? "");
   const mayYetStart = (pod: PodView): boolean =>
     mayRecover(pod) &&
-    (now < (pod.startedAt ?? pod.createdAt) + readyTimeout || (pod.node === node && mayStartElsewhere(pod)));
-  // One that is starting here, or has served, goes first, and then starts elsewhere.
+    (now < (pod.startedAt ?? pod.createdAt) + readyTimeout || (isMoved(pod) && mayStartElsewhere(pod)));
+  // One that is starting on a drained node, or has served, goes first, and then starts elsewhere.
   const unready = [...on.unready, ...pods.filter((pod) => pod.node === node && isLive(pod) && !pod.ready)];
 
   const inTheWay = on.missing > 0 ? pods.filter(holdsSuccessorBack) : [];
