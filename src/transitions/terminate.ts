@@ -58,10 +58,13 @@ export class Termination implements Task {
     }
     const waiting = await this.drain.step(node, orphaned);
     if (waiting) return waiting;
+    // No budget holds a dead node, so a deletion past one does not fail its drain.
+    if (isKubeletDead(node, clock.now())) {
+      const verdict = this.withForcedPods(proceed("its kubelet is dead, so no pod can be told to stop"));
+      return { ...verdict, unsignalled: isInterruption(this.job.work) };
+    }
     if (this.job.lock.noted.cutOff) return this.giveUp("out of time, so the pods that were held were told to stop");
-    if (!isKubeletDead(node, clock.now())) return this.withForcedPods(proceed("the node is drained"));
-    const verdict = this.withForcedPods(proceed("its kubelet is dead, so no pod can be told to stop"));
-    return { ...verdict, unsignalled: isInterruption(this.job.work) };
+    return this.withForcedPods(proceed("the node is drained"));
   }
 
   async timeUp(blocker: string, failed: boolean): Promise<Next> {
