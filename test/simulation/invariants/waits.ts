@@ -92,15 +92,11 @@ export class Waits {
   holdsAll(lookMs: number): boolean {
     const { truth, action } = this;
     const paused = truth.orders.pausedSince(action.group) !== undefined;
-    const holds = [
-      paused,
-      this.turnsAreTaken(lookMs),
-      this.awaitsNode(),
-      this.isBalanced(),
-      truth.hasStep(action.instanceId, "pre-drain"),
-    ];
-    if (holds.some(Boolean)) this.heldAt.set("all", truth.now);
-    return holds.some(Boolean);
+    const isKept =
+      paused || this.turnsAreTaken(lookMs) || this.awaitsNode() || truth.hasStep(action.instanceId, "pre-drain");
+    const holds = this.isBalanced(isKept) || isKept;
+    if (holds) this.heldAt.set("all", truth.now);
+    return holds;
   }
 
   holdsPod(pod, neighbours): boolean {
@@ -191,7 +187,7 @@ export class Waits {
     );
   }
 
-  private isBalanced() {
+  private isBalanced(isKept: boolean) {
     const { truth, action } = this;
     const { plan, targetGroup, cluster } = truth.world;
     // A story may bring load balancers of its own.
@@ -200,9 +196,8 @@ export class Waits {
     const changedAt = truth.targetChangedAt.get(action.instanceId);
     if (changedAt >= action.startedAt) this.balancedAt = Math.max(changedAt, this.balancedAt ?? 0);
     const lingers = truth.since(this.balancedAt) <= (plan.loadBalancer?.kind === "network" ? LINGERS_MS : 0);
-    // A paused drain does not see when the target goes.
-    const paused = truth.orders.pausedSince(action.group) !== undefined;
-    if (this.inLoadBalancer(action.instanceId) || (lingers && paused)) this.balancedAt = truth.now;
+    // A drain whose node is kept in service does not see when the target goes.
+    if (this.inLoadBalancer(action.instanceId) || (lingers && isKept)) this.balancedAt = truth.now;
     return lingers || this.balancedAt === truth.now;
   }
 
