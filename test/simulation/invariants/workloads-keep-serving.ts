@@ -48,6 +48,8 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     return ledgers.get(workloadOf(pod));
   };
   const everServed = new Set(replicas.servingSince.keys());
+  /** The UIDs of the successors that count as down for good, and no longer as taken. */
+  const writtenOff = new Set<string>();
 
   /** The cluster calls the pods of a machine Ready for a while after the function has drained it and let it go, for good. */
   const isKnownGone = (id: string) =>
@@ -144,8 +146,12 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
       const hadItsTime = createdAt < began && truth.since(createdAt) >= settings.readyTimeout;
       return hadItsTime && !isLeaving(other) && !everServed.has(other.metadata.uid);
     });
-    const owed = Math.max(0, wanted - left.length - Math.min(overdue.length, Math.max(0, ledger.taken - madeGood)));
-    ledger.taken = Math.min(Math.max(-ahead, ledger.taken - madeGood) + 1, owed);
+    const newlyOverdue = overdue.filter(({ metadata }) => !writtenOff.has(metadata.uid));
+    for (const { metadata } of newlyOverdue) writtenOff.add(metadata.uid);
+    const outstanding = ledger.taken - madeGood;
+    const givenUp = Math.min(newlyOverdue.length, Math.max(0, outstanding));
+    const owed = Math.max(0, wanted - left.length - Math.min(overdue.length, Math.max(0, outstanding)));
+    ledger.taken = Math.min(Math.max(-ahead, outstanding - givenUp) + 1, owed);
     const least = replicas.startsSuccessorFirst(pod) ? 0 : 1;
     if (left.length === 0 && wanted > least) return "the last one that served";
     const allowed = budgetsOf(cluster.store, pod).length > 0 ? Infinity : Math.max(least, paceOf(controller));
