@@ -20,6 +20,8 @@ export interface Hold {
   on: "service" | readonly string[] | "hook";
   /** From first sight. It stands still in a pause, and an extension adds to it. */
   atMost?: number;
+  /** When the wait is known to have begun, where that was before first sight. */
+  since?: number;
   /** `atMost` is a fact of the outside world, which no pause or extension changes. */
   fixed?: boolean;
   /** How much is still to be done. Each time that this falls, `atMost` starts again. */

@@ -226,6 +226,27 @@ describe("a Network Load Balancer's last new connection", () => {
     expect(run.failures()).toEqual([]);
   });
 
+  it("is not waited for in turn by nodes that were out before their drains began", async () => {
+    const run = await behindBalancers({
+      ...setting,
+      services: [{ kind: "network", policy: "Cluster", drainSeconds: 30 }],
+      nodes: 4,
+      settings: { MAX_CONCURRENT_DRAINS: 1 },
+    });
+    const leaving = run.ids.slice(0, 3);
+    for (const id of leaving)
+      await run.world.clock.finish(
+        run.kube.patch(`/api/v1/nodes/${run.world.nodeOf(id).metadata.name}`, {
+          metadata: { labels: { [EXCLUDED]: "true" } },
+        }),
+      );
+    await run.pass(MINUTE);
+    run.scaleIn(...leaving);
+    await run.drained(3);
+    expect(run.failures()).toEqual([]);
+    expect(run.ended()).toEqual(Array(3).fill(expect.toSatisfy((at) => at > 180 && at < 240)));
+  });
+
   it.each([90, 240])("is not forgotten or waited for anew by invocations of %i s", async (invocationSeconds) => {
     const run = await behindBalancers({ ...setting, invocationSeconds });
     run.scaleIn(run.ids[0]);

@@ -33,7 +33,7 @@ export class Clocks {
 
   /** When the hold ends. Starts its clock if it has none. */
   endOf(hold: Hold, { now, creditMs, extendedMs }: Moment): number {
-    const { atMost = Number.POSITIVE_INFINITY, fixed, left, blocker } = hold;
+    const { atMost = Number.POSITIVE_INFINITY, since = now, fixed, left, blocker } = hold;
     const key = keyOf(hold);
     if (!Number.isFinite(atMost)) {
       this.set(key, undefined);
@@ -47,7 +47,7 @@ export class Clocks {
     const metAt = getOrAdd(this.metAt, key, () => now);
     const goesOn = known && !broken && !isStale && !((left ?? 0) < (known.left ?? 0));
     const clock = {
-      ...(goesOn ? known : { since: iso(now), creditMs: creditMs || undefined }),
+      ...(goesOn ? known : { since: iso(since), creditMs: creditMs || undefined }),
       left,
       missedSince: undefined,
     };

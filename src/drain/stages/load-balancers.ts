@@ -6,7 +6,7 @@ import { type Action, type Cue, type Hold, type Stage, uidsOf, warning } from ".
 import { OUTAGE_MS, patienceOf } from "./load-balancers/find.ts";
 import { LABEL, leave, readLeavers, takeBackExit } from "./load-balancers/label.ts";
 import { asLastTarget, type LastTarget } from "./load-balancers/last-target.ts";
-import { awaitsController, type Listing, podsBehind, readListings } from "./load-balancers/targets.ts";
+import { awaitsController, isRegistered, type Listing, podsBehind, readListings } from "./load-balancers/targets.ts";
 
 /** How long a Network Load Balancer sends new connections to a deregistered target. No API shows when it has stopped. */
 const LINGERS_MS = 2 * MINUTE + 5 * SECOND;
@@ -19,7 +19,6 @@ interface Balancers extends LastTarget {
 
 /** The controllers take such a node out whatever we do, and may have done so a moment ago. */
 const isOut = ({ node, orphaned }: Cue): boolean => orphaned || isExcluded(node) || isScaledDown(node);
-const isRegistered = ({ state }: Listing): boolean => !!state && state !== "draining";
 const notDeregistered = ({ balancer }: Listing): Action =>
   warning(`Not waiting for ${balancer.title}: no controller has deregistered the instance`);
 
@@ -27,7 +26,9 @@ const notDeregistered = ({ balancer }: Listing): Action =>
 function sendingTime(cue: Cue, listing: Listing): Partial<Hold> | undefined {
   // `left` starts the clock again at the label, and at the deregistration.
   if (!isRegistered(listing))
-    return listing.balancer.lingers && listing.wasTarget ? { atMost: LINGERS_MS, left: 1 } : undefined;
+    return listing.balancer.lingers && listing.wasTarget
+      ? { atMost: LINGERS_MS, since: listing.outSince, left: 1 }
+      : undefined;
   if (!isOut(cue) || awaitsController(listing)) return {};
   return { atMost: OUTAGE_MS, left: isExcluded(cue.node) ? 2 : 3, onExpiry: notDeregistered(listing) };
 }

@@ -21,6 +21,8 @@ export interface Listing {
   /** It is a target, or may have been a moment ago. */
   wasTarget: boolean;
   firstListedAt: number;
+  /** Since when it has been seen to be deregistered for good. */
+  outSince?: number;
   /** Another instance has been seen to be healthy. */
   hadCompany: boolean;
   /** The node was excluded by then, so no controller would register it any more. */
@@ -30,6 +32,8 @@ export interface Listing {
 /** The pods that are still to be evicted, and take the traffic of any of these. */
 export const podsBehind = ({ toEvict }: Cue, ...listings: Array<Pick<Listing, "balancer">>): PodView[] =>
   toEvict.filter((pod) => listings.some(({ balancer }) => takesTraffic(pod, balancer.backends)));
+
+export const isRegistered = ({ state }: Pick<Listing, "state">): boolean => !!state && state !== "draining";
 
 /** It is known to send the node requests, and known to stop once its controller can act. Only the deadline ends that wait. */
 export const awaitsController = (listing: Listing | undefined): boolean =>
@@ -63,7 +67,8 @@ export async function readListings(cue: Cue, out: boolean): Promise<Listing[]> {
     // An instance in the warm pool has usually left its load balancers on its way there.
     const { wasTarget = out && work !== "discard", hadCompany, firstListedAt = clock.now() } = known ?? {};
     const seen = { wasTarget: !!state || wasTarget, hadCompany: hasCompany || !!hadCompany, firstListedAt };
-    return { balancer, targets, state, ...seen, final: out };
+    const outSince = out && !isRegistered({ state }) ? (known?.outSince ?? clock.now()) : undefined;
+    return { balancer, targets, state, ...seen, outSince, final: out };
   };
   const exitAt = Date.parse(marksOf(node).leaving?.exitAt ?? "");
 
