@@ -63,8 +63,10 @@ export class Termination implements Task {
       const verdict = this.withForcedPods(proceed("its kubelet is dead, so no pod can be told to stop"));
       return { ...verdict, unsignalled: isInterruption(this.job.work) };
     }
-    if (this.job.lock.noted.cutOff) return this.giveUp("out of time, so the pods that were held were told to stop");
-    return this.withForcedPods(proceed("the node is drained"));
+    if (!this.job.lock.noted.cutOff) return this.withForcedPods(proceed("the node is drained"));
+    // The deletion may have failed, and an invocation that took over may have ended the drain in good order.
+    await this.job.confirm("afresh");
+    return this.giveUp("out of time, so the pods that were held were told to stop");
   }
 
   async timeUp(blocker: string, failed: boolean): Promise<Next> {

@@ -94,7 +94,7 @@ export interface Standing {
   awaits?: "pod" | "shutdown" | "controller";
   /** Its pods on leaving nodes. */
   leaving: PodView[];
-  /** How many of those must go, as their nodes will not stay after all. */
+  /** How many of those must go: not those of a node that may well stay. */
   toGo: number;
   /** Falls with each step: when one of those goes, and when a successor first gets Ready. */
   stepsLeft: number;
