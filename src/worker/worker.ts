@@ -3,10 +3,10 @@ import { messageOf } from "../base/errors.ts";
 import { describeBlockers } from "../model/blocker.ts";
 import type { Group } from "../model/group.ts";
 import type { Machine } from "../model/machine.ts";
-import { type Hookless, isHookless, isInterruption, WORK } from "../model/work.ts";
+import { type Hookless, isHookless, isInterruption, SPOT_WARNING_MS, WORK } from "../model/work.ts";
 import { LAST_CALL_MS } from "../policy/timetable.ts";
 import { HAND_OVER_MS, isOverdue, Lock } from "../state/lock.ts";
-import { marksOf } from "../state/marks.ts";
+import { interruptionOf, marksOf } from "../state/marks.ts";
 import { sawPods, updateTally, withBlockers } from "../state/tally.ts";
 import type { Action } from "./action.ts";
 import { BlockerReport } from "./blocker-report.ts";
@@ -42,11 +42,17 @@ export const STAY_WITHOUT_CLUSTER_MS = 75 * SECOND;
 type Ending = Pick<Answer, "outcome" | "reason" | "result">;
 
 /** Sees one instance's wait through: holds the lock, keeps the hook alive, steps the task, and completes. */
-export function work(rt: Runtime, assignment: Assignment, taskFor: (job: Job) => Task): Promise<Answer> {
+export async function work(rt: Runtime, assignment: Assignment, taskFor: (job: Job) => Task): Promise<Answer> {
   const basics = jobFor(rt, assignment);
   const controls = new ControlWatch(basics);
   const job = { ...basics, hearControls: () => controls.catchUp() };
-  return new Worker(job, taskFor(job), controls, assignment).run();
+  const answer = await new Worker(job, taskFor(job), controls, assignment).run();
+  // Spot takes the machine even where someone else has ended its hook, and the next sweep may come too late.
+  const { group, instanceId, action } = assignment;
+  const interruptAt = job.tracker.latest && interruptionOf(job.tracker.latest, rt.clock.now());
+  if (action && answer.outcome === "ended" && interruptAt && rt.clock.now() < interruptAt)
+    await work(rt, { group, instanceId, eventTime: interruptAt - SPOT_WARNING_MS, revisit: true }, taskFor);
+  return answer;
 }
 
 const failure = (error: unknown): Wait => wait({ kind: "error", detail: messageOf(error) });
