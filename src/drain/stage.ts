@@ -26,6 +26,8 @@ export interface Hold {
   fixed?: boolean;
   /** How much is still to be done. Each time that this falls, `atMost` starts again. */
   left?: number;
+  /** When the latest step was taken. One that `left` has missed starts `atMost` again too. */
+  steppedAt?: number;
   /** Is done once `atMost` has passed, or for a hold on the hook, the deadline. */
   onExpiry?: Action;
   /** It lasts past a pod's latest start, unless the pod is forced. */

@@ -98,6 +98,8 @@ export interface Standing {
   toGo: number;
   /** Falls with each step: when one of those goes, and when a successor first gets Ready. */
   stepsLeft: number;
+  /** When a drain last took a pod, if the record still shows it. One that came and went unseen leaves no other trace. */
+  steppedAt: number;
   /** Those that are shutting down there. */
   stopping: PodView[];
   /** How many are shutting down for some other reason, and keep their successors from being made. */
@@ -254,9 +256,6 @@ export function standingOf(seen: Observed): Standing {
   const staying = serving.filter((pod) => !isOnLeaving(pod));
   const mayAllLeave = staying.every((pod) => pod.node === staying[0]?.node && pod.createdAt < seen.began);
   const mayRace = settling.length > 0 && mayAllLeave && serving.some((pod) => pod.node !== node);
-  // The room that a successor here has made belongs to the released pod that waits for it.
-  const successorsHere = here.some((pod) => pod.released) ? [] : here.filter((pod) => pod.createdAt >= since - SKEW_MS);
-  const spokenFor = Math.min(successorsHere.length, serving.filter((pod) => pod.released).length);
   const lostPodAt = pods.length < (earlier?.pods.length ?? 0) ? now : (earlier?.lostPodAt ?? 0);
   const leaving = pods.filter(isOnLeaving);
   // A move that is given up is no step forward.
@@ -284,7 +283,7 @@ export function standingOf(seen: Observed): Standing {
     successor,
     coming,
     localDisk: !!seen.localDisk,
-    mayTake: Math.max(0, Math.min(allowance - taken, serving.length - 1) - spokenFor),
+    mayTake: Math.max(0, Math.min(allowance - taken, serving.length - 1)),
     guarded: !mayRace && seen.budgets.some(({ desiredHealthy }) => desiredHealthy > 0),
     insists: wishOf(controller, here) === true,
     awaits: awaited(seen, {
@@ -297,6 +296,7 @@ export function standingOf(seen: Observed): Standing {
     leaving,
     toGo,
     stepsLeft: 2 * (toGo - arrived.length) + starting.length,
+    steppedAt: Math.max(0, ...[...claims].flatMap(([uid, at]) => (pods.some((pod) => pod.uid === uid) ? [] : at))),
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),
     stuckElsewhere: seen.pods.filter((pod) => holdsSuccessorBack(pod) && !isOnLeaving(pod)).length,
     checkedBy: checkedBy(seen.pods, seen.targetGroups),

@@ -33,7 +33,7 @@ export class Clocks {
 
   /** When the hold ends. Starts its clock if it has none. */
   endOf(hold: Hold, { now, creditMs, extendedMs }: Moment): number {
-    const { atMost = Number.POSITIVE_INFINITY, since = now, fixed, left, blocker } = hold;
+    const { atMost = Number.POSITIVE_INFINITY, since = now, steppedAt = 0, fixed, left, blocker } = hold;
     const key = keyOf(hold);
     if (!Number.isFinite(atMost)) {
       this.set(key, undefined);
@@ -45,7 +45,8 @@ export class Clocks {
     // A short one that ran out while no invocation was looking may have been gone all that time.
     const isStale = atMost < MINUTE && !this.metAt.has(key) && now > Date.parse(known?.since ?? "") + atMost;
     const metAt = getOrAdd(this.metAt, key, () => now);
-    const goesOn = known && !broken && !isStale && !((left ?? 0) < (known.left ?? 0));
+    const hasStepped = (left ?? 0) < (known?.left ?? 0) || steppedAt > Date.parse(known?.since ?? "");
+    const goesOn = known && !broken && !isStale && !hasStepped;
     const clock = {
       ...(goesOn ? known : { since: iso(since), creditMs: creditMs || undefined }),
       left,

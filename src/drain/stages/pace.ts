@@ -95,9 +95,9 @@ const claim = (
 
 /** What the pods that may not go yet wait for. Nothing, where nothing is going to happen. */
 function holdsOn(standing: Standing, pods: readonly PodView[], { settings }: Cue): Hold[] {
-  const { title: subject, awaits, successor, serving, mayTake, insists, stepsLeft, checkedBy } = standing;
+  const { title: subject, awaits, successor, serving, mayTake, insists, stepsLeft, steppedAt, checkedBy } = standing;
   if (successor.starts === "never" || !(awaits || mayTake > 0 || needsSuccessorFirst(standing))) return [];
-  const base = { left: stepsLeft, yieldsToGrace: true };
+  const base = { left: stepsLeft, steppedAt, yieldsToGrace: true };
   const patience = awaits === "shutdown" || mayTake > 0 ? undefined : settings.readyTimeout;
   const released = pods.filter((pod) => pod.released);
   const others = pods.filter((pod) => !pod.released);
