@@ -406,8 +406,8 @@ export const MUTATIONS: Mutation[] = [
   {
     name: "a drain that has deleted a pod ends with CONTINUE",
     file: "src/transitions/terminate.ts",
-    from: "if (this.job.lock.noted.cutOff) return",
-    to: "if (false) return",
+    from: "if (!this.job.lock.noted.cutOff) return",
+    to: "if (true) return",
     needs: mentions(NEVER_OPENS),
   },
   {
