@@ -390,6 +390,15 @@ describe("release", () => {
     expect(distinctWaits(person.said(/^Finished after/))).toMatchObject([{ result: "ENDED", pods: { lost: 1 } }]);
   });
 
+  it("ends the wait though its completion is throttled", async () => {
+    const person = await blocked();
+    happen(person, "cluster is away", { forMs: 2 * MINUTE });
+    const error = { code: "Throttling", status: 400 };
+    person.run.world.aws.inject({ match: "autoscaling:CompleteLifecycleAction", caller: "operator", error, times: 3 });
+    expect(await person.release(person.first)).toMatchObject({ outcome: "released" });
+    expect(person.actions).toMatchObject([{ result: "CONTINUE" }]);
+  });
+
   it("ends a wait that Auto Scaling shows before it knows the action", async () => {
     const lagging = { faults: { eventLost: 1 }, calmAfter: MINUTE, quirks: { actionLagMs: 1500 } };
     const person = await OnCall.start({ workloads: [stuck], firstSweepAt: 50 * SECOND, ...lagging });
