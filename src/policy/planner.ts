@@ -116,12 +116,14 @@ export class Planner {
       } else mustGo.push([pod, verdict]);
     }
     // An unready pod is the least loss, then one that has a successor, and then one that has just got Ready.
-    // The pods of a budget are tried in rotation.
+    // One that would be deleted now has first call on its budget's room. The others of a budget are tried in rotation.
+    const canWait = (pod: PodView): boolean => !situation.force || situation.now < situation.slotOf(pod).forceAt;
     const askedAt = ({ uid }: PodView): number => this.attempts.get(uid)?.answeredAt ?? 0;
     mustGo.sort(
       ([one], [other]) =>
         tierOf(one) - tierOf(other) ||
         Number(one.ready) - Number(other.ready) ||
+        Number(canWait(one)) - Number(canWait(other)) ||
         Number(!one.released) - Number(!other.released) ||
         askedAt(one) - askedAt(other) ||
         other.readyChangedAt - one.readyChangedAt,
