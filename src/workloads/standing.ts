@@ -265,6 +265,7 @@ export function standingOf(seen: Observed): Standing {
   const elsewhere = pods.filter((pod) => !mustGo(pod));
   const starting = elsewhere.filter(isStarting);
   const arrived = elsewhere.filter((pod) => pod.createdAt >= seen.began - SKEW_MS && !isStarting(pod));
+  const live = new Set(pods.map(({ uid }) => uid));
   return {
     workload,
     title: titleOf(workload),
@@ -296,7 +297,7 @@ export function standingOf(seen: Observed): Standing {
     leaving,
     toGo,
     stepsLeft: 2 * (toGo - arrived.length) + starting.length,
-    steppedAt: Math.max(0, ...[...claims].flatMap(([uid, at]) => (pods.some((pod) => pod.uid === uid) ? [] : at))),
+    steppedAt: Math.max(0, ...[...claims].flatMap(([uid, at]) => (live.has(uid) ? [] : at))),
     stopping: seen.pods.filter((pod) => pod.graceEndsAt && !hasEnded(pod) && isOnLeaving(pod)),
     stuckElsewhere: seen.pods.filter((pod) => holdsSuccessorBack(pod) && !isOnLeaving(pod)).length,
     checkedBy: checkedBy(seen.pods, seen.targetGroups),
