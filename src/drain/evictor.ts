@@ -126,13 +126,17 @@ export class Evictor {
       !pod.graceEndsAt && !this.forced.has(pod.uid) && clock.now() < rules.slotOf(pod).lastCallAt;
     if (this.job.lock.noted.cutOff && this.inFlight.size === 0)
       noteSpared(this.job, plan.holding.map(({ pod }) => pod).filter(isSpared));
-    await noteCutOff(this.job, doomedIn(plan));
+    const doomed = doomedIn(plan);
+    await noteCutOff(this.job, doomed);
     if (plan.moves.some(mayGo)) {
       if (!plan.moves.every((move) => this.isInVain(move))) await this.job.hearControls();
       await this.job.confirm();
       if (clock.now() - plannedAt > SECOND / 10) plan = await this.plan(rules);
-      if (!plan.moves.every(mayGo)) scope.wake();
-      const { moves, wakeAt } = this.ration.allow(plan.moves.filter(mayGo), clock.now());
+      // A last call that has come meanwhile is not on record yet.
+      const unnoted = doomedIn(plan).filter((uid) => !doomed.includes(uid));
+      const sendable = plan.moves.filter((move) => mayGo(move) && !unnoted.includes(move.pod.uid));
+      if (sendable.length < plan.moves.length) scope.wake();
+      const { moves, wakeAt } = this.ration.allow(sendable, clock.now());
       for (const move of moves) this.send(move, plan);
       plan.wakeAt = Math.min(plan.wakeAt, wakeAt);
     }

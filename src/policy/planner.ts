@@ -239,7 +239,9 @@ export class Planner {
     }
 
     const mayPassFree = (!pod.ready || kubeletDead) && (changed || !refused);
-    const failed = outcome !== undefined && outcome.kind !== "accepted";
+    // A budget that has opened since it refused is asked again.
+    const failed =
+      outcome !== undefined && outcome.kind !== "accepted" && !(outcome.kind === "budget" && budget && room);
     if (forced && (failed || now >= deadline || !(room || mayPassFree))) {
       plan.moves.push({ how: "delete", pod, startAt, graceSeconds });
       return budget && !room ? heldBy(pod, budget) : note;
