@@ -89,6 +89,7 @@ export function toPod(raw: Wire<V1Pod>): PodView {
     startedAt: timeOf(status.startTime),
     graceSeconds: spec?.terminationGracePeriodSeconds ?? 30,
     graceEndsAt: timeOf(metadata.deletionTimestamp),
+    grantedSeconds: metadata.deletionGracePeriodSeconds,
     hasFinalizers: !!metadata.finalizers?.length,
     containersEnded,
     critical: ["system-cluster-critical", "system-node-critical"].includes(spec?.priorityClassName ?? ""),

@@ -35,6 +35,8 @@ export interface PodView {
   graceSeconds: number;
   /** Set once the pod is being deleted: the end of its grace period. */
   graceEndsAt?: number;
+  /** How long that is. Whoever deletes a pod may give it less than it asks for. */
+  grantedSeconds?: number;
   hasFinalizers: boolean;
   containersEnded: boolean;
   /** It has one of the two system priority classes. */
@@ -99,7 +101,8 @@ export const ANNOTATIONS = {
 export const typed = (value: string | undefined): string | undefined => value?.trim().toLowerCase();
 export const isTrue = (value: string | undefined): boolean => typed(value) === "true";
 /** When it was told to stop; long ago if it was not. */
-export const deletedAt = ({ graceEndsAt = 0, graceSeconds }: PodView): number => graceEndsAt - graceSeconds * SECOND;
+export const deletedAt = ({ graceEndsAt = 0, graceSeconds, grantedSeconds = graceSeconds }: PodView): number =>
+  graceEndsAt - grantedSeconds * SECOND;
 
 export const hasEnded = ({ phase }: PodView): boolean => phase === "Succeeded" || phase === "Failed";
 

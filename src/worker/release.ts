@@ -2,7 +2,7 @@ import { iso, SECOND, sleep, within } from "../base/clock.ts";
 import { mapLimited } from "../base/collections.ts";
 import { count } from "../base/text.ts";
 import type { NodeView } from "../model/node.ts";
-import { nameOf, type PodView } from "../model/pod.ts";
+import { deletedAt, nameOf, type PodView } from "../model/pod.ts";
 import { WORK } from "../model/work.ts";
 import { isKubeletDead } from "../policy/kubelet.ts";
 import { judge } from "../policy/rules.ts";
@@ -45,12 +45,15 @@ export async function stopPods(
   node: NodeView,
   leaving: Pick<Leaving, "work" | "since">,
   confirm: () => Promise<void>,
+  releasedAt = clients.clock.now(),
 ): Promise<Stopped | undefined> {
   const { cluster, clock } = clients;
   const read = () => within(clock, CLUSTER_READ_MS, podsStillToGo(clients, node)).catch(() => undefined);
   const found = await read();
   if (!found) return undefined;
-  const until = clock.now() + RELEASE_GRACE_SECONDS * SECOND;
+  // Whoever takes over does not start their time again. The second is for what the cluster has cut off.
+  const toldAt = found.map((pod) => (pod.graceEndsAt ? deletedAt(pod) + SECOND : clock.now()));
+  const until = Math.min(clock.now(), Math.max(releasedAt, ...toldAt)) + RELEASE_GRACE_SECONDS * SECOND;
   const [deleted, refusals] = [new Set<PodView>(), new Map<PodView, string>()];
   const tell = async (pod: PodView): Promise<void> => {
     await confirm();
@@ -83,7 +86,9 @@ export async function released(
   const { clock, tracker, lock, times, work } = job;
   if (WORK[work].task === "gate") return proceed(reason);
   const node = await within(clock, CLUSTER_READ_MS, tracker.find(true)).catch(() => tracker.latest);
-  const stopped = node && (await stopPods(job, node, { work, since: iso(times.since) }, () => job.confirm()));
+  const releasedAt = times.steering.release && Date.parse(times.steering.release.at);
+  const leaving = { work, since: iso(times.since) };
+  const stopped = node && (await stopPods(job, node, leaving, () => job.confirm(), releasedAt));
   if (!stopped) return proceed(reason);
   for (const pod of stopped.deleted) await reportMove(job, pod);
   const [deleted, left] = [stopped.deleted.map(nameOf), stopped.left.map(nameOf)];
