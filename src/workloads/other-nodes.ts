@@ -16,6 +16,8 @@ import { hasOthers, nodeStaysOrComes } from "./room.ts";
 import type { Afresh, Viewpoint } from "./workloads.ts";
 
 export const FRESH_MS = 5 * SECOND;
+/** So few can well go together, as in one zone or one Spot pool. */
+const FEW_HOSTS = 2;
 
 /** What a workload's standing needs to know of the other nodes: which leave, which are unsound, and whether any stays. */
 export class OtherNodes {
@@ -89,8 +91,8 @@ export class OtherNodes {
     // A successor that has only just got Ready may not serve yet.
     const settled = ({ readyChangedAt }: PodView): boolean => readyChangedAt < this.reader.clock.now() - MINUTE / 2;
     const hosts = workloads.flatMap((pods) => [hostsOf(pods), hostsOf(pods.filter(settled))]);
-    const lone = this.evicts ? unique(hosts.filter(({ length }) => length === 1).flat()) : [];
-    const nodes = (await mapLimited(lone, 20, (name) => this.nodeNamed(name))).flatMap((node) =>
+    const few = this.evicts ? unique(hosts.filter(({ length }) => length <= FEW_HOSTS).flat()) : [];
+    const nodes = (await mapLimited(few, 20, (name) => this.nodeNamed(name))).flatMap((node) =>
       node?.instanceId && isSound(node) ? { name: node.name, id: node.instanceId } : [],
     );
     const drained = nodes.filter(({ name }) => drains.has(name)).map(({ id }) => id);
