@@ -50,6 +50,8 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
   const everServed = new Set(replicas.servingSince.keys());
   /** The UIDs of the successors that count as down for good, and no longer as taken. */
   const writtenOff = new Set<string>();
+  /** By drain and workload. A drain may wait long for its turn. */
+  const firstTakenAt = new Map<string, number>();
 
   /** The cluster calls the pods of a machine Ready for a while after the function has drained it and let it go, for good. */
   const isKnownGone = (id: string) =>
@@ -58,6 +60,8 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     sinceLastLaunch(aws.actionsOf(id)).some(
       ({ endedAt, caller }) => caller === DRAINER_KEY && truth.since(endedAt) > STALE_VIEW_MS,
     );
+
+  const isDead = (id?: string) => !!id && (world.sabotaged.has(id) || aws.machine(id).state !== "running");
 
   /** Whether the wait has had all of READY_TIMEOUT since the last successor came, pauses apart. */
   const hasWaitedInVain = (pod, action, since: number) => {
@@ -141,10 +145,14 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
       .of(pod)
       .filter((each) => isDetached(each) && (!isLeaving(each) || each.metadata.uid === pod.metadata.uid)).length;
     // So is an earlier drain's successor that has had all of READY_TIMEOUT, though other pods have moved since.
+    const drain = `${id} ${began} ${workloadOf(pod)}`;
+    if (!firstTakenAt.has(drain)) firstTakenAt.set(drain, truth.now);
     const overdue = replicas.besides(pod).filter((other) => {
       const createdAt = Date.parse(other.metadata.creationTimestamp);
-      const hadItsTime = createdAt < began && truth.since(createdAt) >= settings.readyTimeout;
-      return hadItsTime && !isLeaving(other) && !everServed.has(other.metadata.uid);
+      const hadItsTime = createdAt < firstTakenAt.get(drain) && truth.since(createdAt) >= settings.readyTimeout;
+      // A dead node keeps the pods that it has been told to stop.
+      const makesWay = isLeaving(other) && !isDead(instanceUnder(truth, other));
+      return hadItsTime && !makesWay && !everServed.has(other.metadata.uid);
     });
     const newlyOverdue = overdue.filter(({ metadata }) => !writtenOff.has(metadata.uid));
     for (const { metadata } of newlyOverdue) writtenOff.add(metadata.uid);
