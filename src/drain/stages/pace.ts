@@ -37,8 +37,9 @@ function choose(standing: Standing, { next, now, isHeld }: Cue) {
   return guarded ? { cleared: [...claimed, ...chosen], toClaim: [] } : { cleared: claimed, toClaim: chosen };
 }
 
-/** A pod whose time was up has gone with no claim, or the wait has outlasted the record. Other drains must know. */
-const isUnrecorded = ({ taken, lapses }: Standing): boolean => taken > 0 && lapses;
+/** Pods go with no claim, as their time is up or no node stays, or the wait has outlasted the record. Other drains must know. */
+const isUnrecorded = ({ taken, lapses, successor }: Standing): boolean =>
+  lapses && (taken > 0 || successor === NO_NODE);
 
 /** All drains of a workload see its room at the same moment. They ask in the order of their nodes, and most see it taken. */
 async function mayStillClaim(pods: readonly PodView[], cue: Cue): Promise<boolean> {
