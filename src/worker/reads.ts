@@ -27,6 +27,8 @@ export type Answers = Map<string, Entry<unknown>>;
 export class Reads {
   /** When an answer that was used in this pass is due again. */
   wakeAt = Number.POSITIVE_INFINITY;
+  /** When a read last got its answer after it had failed. */
+  mendedAt = 0;
   private readonly opened = new Map<string, { resource: unknown; scope: Scope; usedAt: number }>();
   private passAt = 0;
 
@@ -125,7 +127,10 @@ export class Reads {
       this.scope.wake();
     };
     answer.then(
-      (value) => settle({ value, failures: 0 }),
+      (value) => {
+        if (entry.failures > 0) this.mendedAt = clock.now();
+        settle({ value, failures: 0 });
+      },
       (error: unknown) => {
         const pause = isLasting(error) ? RETRY_REFUSED_MS : backoff(entry.failures + 1, SECOND / 4, MAX_RETRY_MS);
         settle({ failures: entry.failures + 1, retryAt: clock.now() + pause });

@@ -155,7 +155,9 @@ export const pace: Stage<Standing[]> = {
     // Under `off`, only a pod that has been released is kept.
     const pods = next.filter((pod) => pod.ready && (settings.keepServing !== "off" || pod.released));
     if (WORK[work].hurried || terms.kubeletDead || pods.length === 0) return undefined;
-    return optional("The other replicas", readStandings(cue, pods), { on: uidsOf(pods), yieldsToGrace: true });
+    // A standing takes many reads. While it is now one and now another that fails, it can still be had.
+    const hold = { on: uidsOf(pods), yieldsToGrace: true, steppedAt: cue.reads.mendedAt };
+    return optional("The other replicas", readStandings(cue, pods), hold);
   },
 
   decide(cue, standings) {
