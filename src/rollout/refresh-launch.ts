@@ -56,7 +56,7 @@ export class RefreshLaunch {
 
   /** Why this launch should be abandoned, if it should: in service, it would cost an old node for a version that has failed. */
   async whyUnwanted(node: NodeView): Promise<string | undefined> {
-    const { cloud, cluster, group, log, scope } = this.job;
+    const { clock, cloud, cluster, group, log, scope } = this.job;
     const refresh = await this.refresh;
     if (!refresh || refresh.rollback || this.isApartFrom(refresh)) return undefined;
     try {
@@ -64,9 +64,11 @@ export class RefreshLaunch {
       const stop = (await this.record())?.stoppedRefresh;
       const reason = tooNew ?? (stop?.id === refresh.id && stop.blamed && "the batch before it has failed");
       if (!reason || !(await this.isSurplus(refresh))) return undefined;
+      const surplusAt = clock.now();
       // The stop is recorded before it is made, and a refresh that still runs would only launch another.
       const leg = legOf(await cloud.refreshes.latest(group.name, SECOND / 4));
       if (leg?.id === refresh.id && !leg.back) await halt(this.job, group.name, leg);
+      if (clock.now() > surplusAt + SECOND && !(await this.isSurplus(refresh))) return undefined;
       // A node takes pods while its launch is held, and those that serve are worth more. So this is looked at last.
       const pods = await cluster.pods.on(node.name);
       const serves = pods.some(({ ready, owner }) => ready && owner?.kind !== "DaemonSet" && owner?.kind !== "Node");
