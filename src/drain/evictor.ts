@@ -122,10 +122,7 @@ export class Evictor {
     const plannedAt = clock.now();
     if (!plan.moves.every(mayGo)) scope.wake();
     noteReturned(this.job, plan, this.planner.lineage);
-    const isSpared = (pod: PodView): boolean =>
-      !pod.graceEndsAt && !this.forced.has(pod.uid) && clock.now() < rules.slotOf(pod).lastCallAt;
-    if (this.job.lock.noted.cutOff && this.inFlight.size === 0)
-      noteSpared(this.job, plan.holding.map(({ pod }) => pod).filter(isSpared));
+    if (this.job.lock.noted.cutOff && this.inFlight.size === 0) noteSpared(this.job, this.sparedIn(plan, rules));
     const doomed = doomedIn(plan);
     await noteCutOff(this.job, doomed);
     if (plan.moves.some(mayGo)) {
@@ -147,6 +144,12 @@ export class Evictor {
 
   async answered(): Promise<void> {
     await Promise.all(this.inFlight);
+  }
+
+  /** The pods that were never deleted, and now have more time or need not go, as one that has finished. */
+  private sparedIn({ holding, staying }: Plan, { slotOf }: Rules): PodView[] {
+    const withTime = holding.filter(({ pod }) => this.job.clock.now() < slotOf(pod).lastCallAt);
+    return [...withTime, ...staying].flatMap(({ pod }) => (pod.graceEndsAt || this.forced.has(pod.uid) ? [] : pod));
   }
 
   /** A deletion fails the drain, so it does not rest on a watch alone, if a list can be had at once. */

@@ -19,7 +19,7 @@ export async function noteCutOff({ clock, lock }: Needs<"lock">, uids: readonly 
     await within(clock, SECOND, lock.store({ cutOff: unique([...cutOff, ...uids]) })).catch(() => {});
 }
 
-/** Their deletion has failed or was never sent, and the drain has since got more time, or their budget has opened. */
+/** Their deletion has failed or was never sent, and it is no longer needed. */
 export function noteSpared({ lock }: Needs<"lock">, pods: readonly PodView[]): void {
   const { cutOff = [] } = lock.noted;
   const left = cutOff.filter((uid) => !pods.some((pod) => pod.uid === uid));
