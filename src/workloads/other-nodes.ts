@@ -102,23 +102,22 @@ export class OtherNodes {
 
   private async goingAmong(ids: string[], drained: string[], own: readonly Instance[]): Promise<string[]> {
     const { cloud } = this.reader;
-    const ask = (what: string, maxAgeMs: number, some: string[], read: () => Promise<Array<{ id: string }>>) =>
+    const ask = <T>(what: string, maxAgeMs: number, some: string[], read: () => Promise<T[]>) =>
       some.length > 0 ? this.reads.ifAtHand(`${what} ${some}`, maxAgeMs, read) : [];
+    const isOwn = (id: string): boolean => own.some((each) => each.id === id);
     // Those that leave with this node's group have been cordoned.
-    const foreign = ids.filter((id) => !drained.includes(id) && !own.some((each) => each.id === id));
+    const foreign = ids.filter((id) => !drained.includes(id) && !isOwn(id));
     // The Node of a machine that has just ended passes for Ready a minute longer.
     const doubted = ids.filter(
       (id) => !this.isGroupFresh || !own.some((each) => each.id === id && stateOf(each).counts),
     );
-    const found = await Promise.all([
-      ask("states", MINUTE, foreign, async () =>
-        (await cloud.groups.members(foreign)).filter((member) => workFor(member, "terminate")),
-      ),
-      ask("machines", MINUTE / 4, doubted, async () =>
-        [...(await cloud.machines.many(doubted)).values()].filter((each) => !isOn(each) && each.state !== "unknown"),
-      ),
+    const [members = [], machines = []] = await Promise.all([
+      ask("states", MINUTE, foreign, () => cloud.groups.members(foreign)),
+      ask("machines", MINUTE / 4, doubted, async () => [...(await cloud.machines.many(doubted)).values()]),
     ]);
-    return found.flatMap((some = []) => some.map(({ id }) => id));
+    // One that EC2 does not know may be in another account.
+    const off = machines.filter((each) => !isOn(each) && (each.state !== "unknown" || isOwn(each.id)));
+    return [...members.filter((member) => workFor(member, "terminate")), ...off].map(({ id }) => id);
   }
 
   /** The group was read as the drain began. */
