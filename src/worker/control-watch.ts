@@ -36,7 +36,7 @@ export class ControlWatch {
   /** Why they have never been read. Afterwards, the last that was known stands. */
   private unread: string | undefined;
   private refused = false;
-  /** The cluster has answered this invocation before the deadline. */
+  /** The cluster has answered this invocation before the deadline, or at once. */
   private wasInTime = false;
   private answersSince: number | undefined;
   /** When a look past the deadline first got no answer. */
@@ -87,7 +87,7 @@ export class ControlWatch {
   /** What comes in place of the task's next step, if anything does. */
   async beforeStep(): Promise<Next | undefined> {
     const { clock, cluster, lock, times } = this.job;
-    this.wasInTime ||= lock.acquired && clock.now() < times.deadline;
+    this.wasInTime ||= lock.acquired && !this.isAnswerLate;
     if (this.unread && this.firstRead) await within(clock, LAST_LOOK_MS, this.firstRead);
     // From half time on, holds and budgets give way by the deadline.
     const isLate = clock.now() >= halfTime({ since: times.windowStart, deadline: times.deadline });
@@ -161,6 +161,11 @@ export class ControlWatch {
     return { ...waiting, wakeAt: clock.now() };
   }
 
+  /** A first answer that comes only now is the end of an outage. */
+  private get isAnswerLate(): boolean {
+    return this.job.clock.now() > Math.max(this.job.times.deadline, this.startedAt + LAST_LOOK_MS);
+  }
+
   /** Spot waits for nobody, and a launch that cannot be judged goes on, which costs nothing. */
   private get isDrain(): boolean {
     return WORK[this.job.work].on === "terminate";
@@ -188,8 +193,8 @@ export class ControlWatch {
       const controls = controlsIn(await reading);
       const changed = JSON.stringify(controls) !== JSON.stringify(times.controls ?? NO_CONTROLS);
       times.controls = controls;
-      const isBack = this.unread && clock.now() > Math.max(times.deadline, this.startedAt + LAST_LOOK_MS);
-      if (isBack && this.isDrain && !this.wasInTime) times.heldUntil = clock.now() + AFTER_OUTAGE_MS;
+      const isBack = this.unread && this.isAnswerLate && !this.wasInTime;
+      if (isBack && this.isDrain) times.heldUntil = clock.now() + AFTER_OUTAGE_MS;
       this.unread = undefined;
       this.refused = false;
       if (changed) scope.wake();
