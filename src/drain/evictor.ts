@@ -33,8 +33,8 @@ export class Evictor {
   private readonly budgets = new Map<string, Live<BudgetView>>();
   private readonly inFlight = new Set<Promise<void>>();
   private readonly warned = new Set<string>();
-  /** The pods that had their `pod-template-hash` when last seen. */
-  private readonly hashed = new Set<string>();
+  /** The pods without a `pod-template-hash` that were seen before the node was last read. */
+  private readonly unhashed = new Set<string>();
 
   constructor(
     private readonly job: Evicting,
@@ -163,11 +163,12 @@ export class Evictor {
   /** A pod that another invocation has released would pass for one with no owner, while the node's watch is behind. */
   private async learnOfReleases(pods: readonly PodView[]): Promise<void> {
     const { tracker, clock } = this.job;
-    for (const { uid, labels } of pods) if (labels[HASH_LABEL]) this.hashed.add(uid);
-    const unhashed = pods.filter(({ uid, labels }) => !labels[HASH_LABEL] && this.hashed.has(uid));
-    if (unhashed.some(({ uid }) => tracker.latest && !marksOf(tracker.latest).released?.[uid]))
-      await tracker.findAsOf(clock.now());
-    for (const { uid } of unhashed) this.hashed.delete(uid);
+    const isUnhashed = ({ labels, owner }: PodView): boolean =>
+      !labels[HASH_LABEL] && (!owner || owner.kind === "ReplicaSet");
+    const found = pods.filter((pod) => isUnhashed(pod) && !this.unhashed.has(pod.uid));
+    const marks = found.length > 0 && tracker.latest && marksOf(tracker.latest);
+    if (marks && found.some(({ uid }) => !marks.released?.[uid])) await tracker.findAsOf(clock.now());
+    for (const { uid } of found) this.unhashed.add(uid);
   }
 
   private circumstances(kubeletDead: boolean): Circumstances {
