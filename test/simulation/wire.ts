@@ -63,6 +63,7 @@ export class Wire implements Transport {
       const strays =
         input.LifecycleActionResult &&
         world.aws.actionsOf(input.InstanceId).some(({ startedAt }) => startedAt > sentAt);
+      world.awsCallSentAt = sentAt;
       const output = lambda.gateway.perform(action, input, strays && fault === "slow" ? undefined : DRAINER_KEY);
       if (fault === "500 after the write") throw AWS_ERRORS[500]();
       return output;

@@ -25,8 +25,8 @@ const RELEASE_GRACE_MS = 30 * SECOND;
 const UNTOLD_END_MS = 20 * SECOND;
 /** A verdict may be on its way when an outage begins. */
 const IN_FLIGHT_MS = 10 * SECOND;
-/** From the last look to the end of a call that nothing holds up. */
-const CALL_MS = SECOND / 10;
+/** From the last look to the call that rests on it. */
+const LOOK_MS = SECOND / 10;
 
 export const usableSince = (truth: Truth, id: string) =>
   truth.isUsable(id) ? Math.max(truth.readyChangedAt.get(id), truth.world.aws.machine(id).launchTime) : undefined;
@@ -116,7 +116,8 @@ export function hooksEndInTime(truth: Truth) {
     // The call that stops it may be held up.
     const isBeingStopped =
       activeRefresh(aws.group(group)) && truth.troubleSince(truth.now - IN_FLIGHT_MS, "autoscaling");
-    const wasServing = (pod) => serves(pod) && truth.since(truth.replicas.servingSince.get(pod.metadata.uid)) > CALL_MS;
+    const wasServing = (pod) =>
+      serves(pod) && truth.replicas.servingSince.get(pod.metadata.uid) < world.awsCallSentAt - LOOK_MS;
     const isIdle = !podsToMove(truth, instanceId, startedAt).some(wasServing);
     const atCapacity = aws.instancesOf(group, "InService").length >= aws.group(group).desired;
     return transition === "launch" && (stopped || isBeingStopped) && atCapacity && isIdle;
