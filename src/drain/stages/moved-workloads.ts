@@ -135,7 +135,9 @@ function follow({ moved, leg }: Progress, cue: Cue): Decision {
       const { count, verdict } = describeShortfall(shortfall);
       const atMost = awaits === "shutdown" ? undefined : settings.readyTimeout;
       const blocker = { kind: "moved-pods", subject, detail: count + verdict, checkedBy } as const;
-      holds.push({ blocker, on: "hook", atMost, left: toGo, onExpiry: stop(move, standing, cue) });
+      // A successor may be made long after its pod went, as from a dead node.
+      const steppedAt = Math.max(0, ...shortfall.stuck.map(({ createdAt }) => createdAt));
+      holds.push({ blocker, on: "hook", atMost, left: toGo, steppedAt, onExpiry: stop(move, standing, cue) });
     }
     // Its last serving pods, which the pace has given up, stay until the refresh is stopped and its rollback is over.
     const hangsOnNode = shortfall.stuck.length > 0 && pods.every((pod) => !pod.ready || here.includes(pod));
