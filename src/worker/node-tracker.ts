@@ -21,7 +21,7 @@ export class NodeTracker {
   private followed: { live: Live<NodeView>; uid: string } | undefined;
   private search: { live: Live<NodeView>; thorough: boolean } | undefined;
   /** Our own last write, until the watch has caught up with it. */
-  private written: { node: NodeView; supersedes: Set<string> } | undefined;
+  private written: NodeView | undefined;
   private expectingChange = false;
   private firstRead: Promise<unknown> | undefined;
   private readonly finding = new Map<boolean, Promise<NodeView | undefined>>();
@@ -75,14 +75,9 @@ export class NodeTracker {
     beforeWrite: () => Promise<void>,
     onRefusal?: OnRefusal,
   ): Promise<NodeView> {
-    const supersedes = new Set([node.version, ...(this.written?.supersedes ?? [])]);
-    const noting: Edit = (seen) => {
-      supersedes.add(seen.version);
-      return edit(seen);
-    };
-    const edited = await editNode(nodes, node, noting, beforeWrite, onRefusal);
+    const edited = await editNode(nodes, node, edit, beforeWrite, onRefusal);
     if (!edited) throw new Error(`Node ${node.name} has just been deleted`);
-    if (edited !== node) this.written = { node: edited, supersedes };
+    if (edited !== node) this.written = edited;
     this.latest = edited;
     return edited;
   }
@@ -108,7 +103,9 @@ export class NodeTracker {
     const read = (await live?.read())?.find((each) => each.uid === uid);
     // A `providerID` that is filled in late has the last word.
     const node = read?.anonymous || read?.instanceId === this.instanceId ? stillOf(this.instanceId, read) : undefined;
-    if (node && this.written?.node.uid === uid && this.written?.supersedes.has(node.version)) return this.written.node;
+    // A watch that lags also brings versions that the write never saw. One resource's versions rise (KEP-5504).
+    if (node && this.written?.uid === node.uid && Number(node.version) < Number(this.written.version))
+      return this.written;
     this.written = undefined;
     if (live && !node) {
       live.stop();
