@@ -12,7 +12,7 @@ import { type Action, type Cue, dueIn, type Hold, type Stage, uidsOf } from "../
 
 /** How long a claim is acted on. Other drains heed it for much longer. */
 const USE_CLAIM_MS = 10 * SECOND;
-/** An admission webhook can hold the write up for 30 s. So old a claim counts only while it is still within the pace. */
+/** An admission webhook can hold the write up for 30 s. So old a claim counts only within the pace, and if the record is current. */
 const USE_SLOW_CLAIM_MS = 35 * SECOND;
 /** A controller that has made no pod by then is not going to. */
 const NOTHING_COMES_MS = 15 * SECOND;
@@ -24,7 +24,7 @@ const CLAIM = "an agreement with other drains on which pods go";
 function choose(standing: Standing, { next, now, isHeld }: Cue) {
   const { here, claims, mayTake, guarded, taken, allowance, serving, controller } = standing;
   const isWithinPace = taken <= allowance && serving.length > 0;
-  const usableMs = isWithinPace ? USE_SLOW_CLAIM_MS : USE_CLAIM_MS;
+  const usableMs = isWithinPace && !standing.lapses ? USE_SLOW_CLAIM_MS : USE_CLAIM_MS;
   const claimed = here.filter(({ uid }) => now < (claims.get(uid) ?? 0) + usableMs);
   // A pod whose successor has been started goes first, and then one that has only just got Ready.
   const rank = (pod: PodView): number => (pod.released ? 0 : now < availableAt(pod, controller) ? 1 : 2);
