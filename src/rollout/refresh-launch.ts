@@ -68,7 +68,7 @@ export class RefreshLaunch {
       // The stop is recorded before it is made, and a refresh that still runs would only launch another.
       const leg = legOf(await cloud.refreshes.latest(group.name, SECOND / 4));
       if (leg?.id === refresh.id && !leg.back) await halt(this.job, group.name, leg);
-      if (clock.now() > surplusAt + SECOND && !(await this.isSurplus(refresh))) return undefined;
+      if (clock.now() > surplusAt + SECOND / 10 && !(await this.isSurplus(refresh))) return undefined;
       // A node takes pods while its launch is held, and those that serve are worth more. So this is looked at last.
       const pods = await cluster.pods.on(node.name);
       const serves = pods.some(({ ready, owner }) => ready && owner?.kind !== "DaemonSet" && owner?.kind !== "Node");
