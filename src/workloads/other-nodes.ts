@@ -91,13 +91,17 @@ export class OtherNodes {
     // A successor that has only just got Ready may not serve yet.
     const settled = ({ readyChangedAt }: PodView): boolean => readyChangedAt < this.reader.clock.now() - MINUTE / 2;
     const hosts = workloads.flatMap((pods) => [hostsOf(pods), hostsOf(pods.filter(settled))]);
-    const few = this.evicts ? unique(hosts.filter(({ length }) => length <= FEW_HOSTS).flat()) : [];
-    const nodes = (await mapLimited(few, 20, (name) => this.nodeNamed(name))).flatMap((node) =>
+    const few = this.evicts ? hosts.filter(({ length }) => length <= FEW_HOSTS) : [];
+    const nodes = (await mapLimited(unique(few.flat()), 20, (name) => this.nodeNamed(name))).flatMap((node) =>
       node?.instanceId && isSound(node) ? { name: node.name, id: node.instanceId } : [],
     );
     const drained = nodes.filter(({ name }) => drains.has(name)).map(({ id }) => id);
     const going = await this.goingAmong(nodes.map(({ id }) => id).sort(), drained, group?.instances ?? []);
-    return nodes.filter(({ id }) => going.includes(id));
+    // While one of them stays, the workload serves, and nobody may be moving the pods of the other.
+    const stays = (name: string): boolean =>
+      nodes.some((node) => node.name === name && !going.includes(node.id) && !drains.has(name));
+    const lost = few.filter((names) => !names.some(stays)).flat();
+    return nodes.filter(({ name, id }) => lost.includes(name) && going.includes(id));
   }
 
   private async goingAmong(ids: string[], drained: string[], own: readonly Instance[]): Promise<string[]> {
