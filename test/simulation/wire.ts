@@ -63,7 +63,6 @@ export class Wire implements Transport {
       const strays =
         input.LifecycleActionResult &&
         world.aws.actionsOf(input.InstanceId).some(({ startedAt }) => startedAt > sentAt);
-      world.awsCallSentAt = sentAt;
       const output = lambda.gateway.perform(action, input, strays && fault === "slow" ? undefined : DRAINER_KEY);
       if (fault === "500 after the write") throw AWS_ERRORS[500]();
       return output;
@@ -153,6 +152,7 @@ export class Wire implements Transport {
   private exchange({ name, reads }, fault: string | undefined, timeoutMs: number, serve, hangsMs = 0) {
     const { invocation } = this;
     const { world, lambda, clock } = invocation;
+    const sentAt = world.clock.now();
     const crash = invocation.over ? "before" : lambda.countCall(reads);
     if (crash === "before") invocation.kill(`before ${name}`);
     return new Promise((resolve, reject) => {
@@ -161,6 +161,7 @@ export class Wire implements Transport {
       if (unanswered) clock.after(timeoutMs, () => reject(timedOut()));
       const arrive = () => {
         let outcome: { value?; error? } = {};
+        world.callSentAt = sentAt;
         try {
           if (fault !== "hangs" && fault !== "silent") outcome = { value: serve() };
         } catch (error) {

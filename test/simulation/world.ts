@@ -50,8 +50,8 @@ export class World {
   outage: "refused" | "silent" | "503" | "401" | undefined;
   outageBeganAt: number | undefined;
   outageEndedAt: number | undefined;
-  /** When the function sent the call that AWS took last. */
-  awsCallSentAt: number | undefined;
+  /** When the function sent the call that arrived last. */
+  callSentAt: number | undefined;
   /** Takes a line for the timeline, if one is kept. */
   note: ((who: string, what: string) => void) | undefined;
   /** The plan's commands that have not ended. */

@@ -117,7 +117,7 @@ export function hooksEndInTime(truth: Truth) {
     const isBeingStopped =
       activeRefresh(aws.group(group)) && truth.troubleSince(truth.now - IN_FLIGHT_MS, "autoscaling");
     const wasServing = (pod) =>
-      serves(pod) && truth.replicas.servingSince.get(pod.metadata.uid) < world.awsCallSentAt - LOOK_MS;
+      serves(pod) && truth.replicas.servingSince.get(pod.metadata.uid) < world.callSentAt - LOOK_MS;
     const isIdle = !podsToMove(truth, instanceId, startedAt).some(wasServing);
     const atCapacity = aws.instancesOf(group, "InService").length >= aws.group(group).desired;
     return transition === "launch" && (stopped || isBeingStopped) && atCapacity && isIdle;

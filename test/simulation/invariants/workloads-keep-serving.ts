@@ -26,6 +26,8 @@ type Ledger = {
   grewAt: number[];
   struckAt?: number;
   recoveredAt?: number;
+  /** When the cluster last removed one of its pods from a dead node, which lets a successor be made. */
+  collectedAt?: number;
 };
 
 const sinceLastLaunch = (actions) =>
@@ -105,6 +107,7 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
       return false;
     if (truth.mayMissItsTags(id)) return false;
     if (wasLost(world, "pace", since) || timetable.isGraceAtStake(pod) || isAloneForGood(pod)) return false;
+    if (ledgerOf(pod).collectedAt > world.callSentAt - IN_FLIGHT_MS) return false;
     // While the function's view of the cluster is held up, it may rest on what was true before.
     const isNews = (time?: number) =>
       truth.since(time) < STALE_VIEW_MS || (time > since && truth.troubleSince(time - STALE_VIEW_MS, "cluster"));
@@ -169,6 +172,9 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
   };
 
   cluster.store.listen(KINDS.pods, ({ type, object, previous: pod, cause }) => {
+    const isGoing = type === "DELETED" || (isLeaving(object) && pod && !isLeaving(pod));
+    if (isGoing && cause?.user !== DRAINER && isDead(instanceUnder(truth, object)))
+      ledgerOf(object).collectedAt = truth.now;
     const servesNow = type !== "DELETED" && serves(object);
     if (servesNow === serves(pod)) return;
     const ledger = ledgerOf(object);
