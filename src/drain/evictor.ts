@@ -122,7 +122,7 @@ export class Evictor {
     const plannedAt = clock.now();
     if (!plan.moves.every(mayGo)) scope.wake();
     noteReturned(this.job, plan, this.planner.lineage);
-    if (this.job.lock.noted.cutOff && this.inFlight.size === 0) noteSpared(this.job, this.sparedIn(plan, rules));
+    if (this.job.lock.noted.cutOff) noteSpared(this.job, this.sparedIn(plan, rules));
     const doomed = doomedIn(plan);
     await noteCutOff(this.job, doomed);
     if (plan.moves.some(mayGo)) {
@@ -146,10 +146,12 @@ export class Evictor {
     await Promise.all(this.inFlight);
   }
 
-  /** The pods that were never deleted, and now have more time or need not go, as one that has finished. */
+  /** The pods that were never deleted: they now have more time, need not go, or were evicted by someone else. */
   private sparedIn({ holding, staying }: Plan, { slotOf }: Rules): PodView[] {
     const withTime = holding.filter(({ pod }) => this.job.clock.now() < slotOf(pod).lastCallAt);
-    return [...withTime, ...staying].flatMap(({ pod }) => (pod.graceEndsAt || this.forced.has(pod.uid) ? [] : pod));
+    const untouched = this.inFlight.size > 0 ? [] : [...withTime, ...staying].filter(({ pod }) => !pod.graceEndsAt);
+    const evicted = holding.filter(({ pod }) => pod.evicted);
+    return [...untouched, ...evicted].flatMap(({ pod }) => (this.forced.has(pod.uid) ? [] : pod));
   }
 
   /** A deletion fails the drain, so it does not rest on a watch alone, if a list can be had at once. */

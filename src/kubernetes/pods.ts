@@ -90,6 +90,8 @@ export function toPod(raw: Wire<V1Pod>): PodView {
     graceSeconds: spec?.terminationGracePeriodSeconds ?? 30,
     graceEndsAt: timeOf(metadata.deletionTimestamp),
     grantedSeconds: metadata.deletionGracePeriodSeconds,
+    evicted:
+      !!metadata.deletionTimestamp && status.conditions?.some(({ reason }) => reason === "EvictionByEvictionAPI"),
     hasFinalizers: !!metadata.finalizers?.length,
     containersEnded,
     critical: ["system-cluster-critical", "system-node-critical"].includes(spec?.priorityClassName ?? ""),

@@ -37,6 +37,8 @@ export interface PodView {
   graceEndsAt?: number;
   /** How long that is. Whoever deletes a pod may give it less than it asks for. */
   grantedSeconds?: number;
+  /** It is being deleted by an eviction, which its budget has allowed. */
+  evicted?: boolean;
   hasFinalizers: boolean;
   containersEnded: boolean;
   /** It has one of the two system priority classes. */
