@@ -94,12 +94,19 @@ const claim = (
   },
 });
 
+/** Successors that have had all their time while something else held the drain, as a budget, do not get it again. */
+function overdueSince({ pods, coming }: Standing, { now, began, settings }: Cue): number | undefined {
+  const changes = pods.flatMap(({ readyChangedAt, startedAt = now }) => [readyChangedAt, startedAt]);
+  const since = Math.max(began, ...changes);
+  return coming.length > 0 && now > since + settings.readyTimeout ? since : undefined;
+}
+
 /** What the pods that may not go yet wait for. Nothing, where nothing is going to happen. */
-function holdsOn(standing: Standing, pods: readonly PodView[], { settings }: Cue): Hold[] {
+function holdsOn(standing: Standing, pods: readonly PodView[], cue: Cue): Hold[] {
   const { title: subject, awaits, successor, serving, mayTake, insists, stepsLeft, steppedAt, checkedBy } = standing;
   if (successor.starts === "never" || !(awaits || mayTake > 0 || needsSuccessorFirst(standing))) return [];
   const base = { left: stepsLeft, steppedAt, yieldsToGrace: true };
-  const patience = awaits === "shutdown" || mayTake > 0 ? undefined : settings.readyTimeout;
+  const patience = awaits === "shutdown" || mayTake > 0 ? undefined : cue.settings.readyTimeout;
   const released = pods.filter((pod) => pod.released);
   const others = pods.filter((pod) => !pod.released);
   const holds: Hold[] = [];
@@ -117,6 +124,7 @@ function holdsOn(standing: Standing, pods: readonly PodView[], { settings }: Cue
       ...base,
       blocker: { kind, subject, checkedBy },
       on: uidsOf(others),
+      since: oneByOne ? undefined : overdueSince(standing, cue),
       atMost: insists ? undefined : patience,
     });
   return holds;
