@@ -2,7 +2,7 @@ import { SECOND, within } from "../base/clock.ts";
 import { getOrAdd } from "../base/collections.ts";
 import { describeBlocker } from "../model/blocker.ts";
 import type { Live } from "../model/cluster.ts";
-import { type BudgetView, HASH_LABEL, nameOf, type PodView } from "../model/pod.ts";
+import { type BudgetView, HASH_LABEL, hasEnded, nameOf, type PodView } from "../model/pod.ts";
 import { annotationWarnings } from "../policy/annotations.ts";
 import { leavingSiblings } from "../policy/crowd.ts";
 import { Lineage } from "../policy/lineage.ts";
@@ -146,12 +146,14 @@ export class Evictor {
     await Promise.all(this.inFlight);
   }
 
-  /** The pods that were never deleted: they now have more time, need not go, or were evicted by someone else. */
+  /** The pods that were never deleted: someone else has evicted them, they have finished, or they now have more time. */
   private sparedIn({ holding, staying }: Plan, { slotOf }: Rules): PodView[] {
-    const withTime = holding.filter(({ pod }) => this.job.clock.now() < slotOf(pod).lastCallAt);
-    const untouched = this.inFlight.size > 0 ? [] : [...withTime, ...staying].filter(({ pod }) => !pod.graceEndsAt);
-    const evicted = holding.filter(({ pod }) => pod.evicted);
-    return [...untouched, ...evicted].flatMap(({ pod }) => (this.forced.has(pod.uid) ? [] : pod));
+    const hasTime = (pod: PodView): boolean =>
+      this.inFlight.size === 0 && this.job.clock.now() < slotOf(pod).lastCallAt;
+    return [
+      ...holding.filter(({ pod }) => pod.evicted || (!pod.graceEndsAt && hasTime(pod))),
+      ...staying.filter(({ pod }) => !pod.graceEndsAt && hasEnded(pod)),
+    ].flatMap(({ pod }) => (this.forced.has(pod.uid) ? [] : pod));
   }
 
   /** A deletion fails the drain, so it does not rest on a watch alone, if a list can be had at once. */
