@@ -96,7 +96,10 @@ const claim = (
 
 /** Successors that have had all their time while something else held the drain, as a budget, do not get it again. */
 function overdueSince({ pods, coming }: Standing, { now, began, settings }: Cue): number | undefined {
-  const changes = pods.flatMap(({ readyChangedAt, startedAt = now }) => [readyChangedAt, startedAt]);
+  // An older pod that flaps is no step.
+  const changes = pods.flatMap(({ readyChangedAt, startedAt = now }) =>
+    startedAt < began ? [] : [readyChangedAt, startedAt],
+  );
   const since = Math.max(began, ...changes);
   return coming.length > 0 && now > since + settings.readyTimeout ? since : undefined;
 }
