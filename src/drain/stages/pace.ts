@@ -143,15 +143,23 @@ function reasonFor(standing: Standing, holds: readonly Hold[], { isOver }: Cue):
     : (whyDark(standing) ?? (starts === "never" ? why : undefined) ?? "its last Ready pod could wait no longer");
 }
 
+/** Under a budget no claim is made, so only a watch would tell that another drain has taken the one pod that is to serve on. */
+function restsOnWatch({ guarded, serving, here, leaving }: Standing): boolean {
+  const others = serving.filter((pod) => !here.includes(pod));
+  return guarded && others.length === 1 && others.every((pod) => leaving.includes(pod));
+}
+
 /** To stop waiting, for want of anything to wait for or of time, is a verdict that must rest on no earlier read. */
 async function readStandings(cue: Cue, pods: readonly PodView[]): Promise<Standing[]> {
   const { workloads, reads, imminent, clock } = cue;
   const standings = await workloads.standings(cue, pods);
   const last = standings.flatMap((standing) => {
     const { controller, successor, awaits, mayTake, here } = standing;
-    if (mayTake > 0 || !isProtected(standing, cue.settings) || choose(standing, cue).cleared.length > 0) return [];
+    const going = here.filter((pod) => uidsOf(imminent).includes(pod.uid));
+    if (!isProtected(standing, cue.settings)) return [];
+    if (mayTake > 0 || choose(standing, cue).cleared.length > 0) return restsOnWatch(standing) ? going : [];
     const isAlone = controller?.wanted !== 1 && successor.starts === "after" && !awaits;
-    if (isAlone) return here.filter((pod) => uidsOf(imminent).includes(pod.uid));
+    if (isAlone) return going;
     return holdsOn(standing, here, cue).some(cue.isOver) ? here : [];
   });
   if (last.length === 0) return standings;
