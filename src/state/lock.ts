@@ -28,6 +28,7 @@ export function isAvailable(lease: LeaseView, now: number, myEnd: number): boole
 export class Lock {
   /** Another invocation has taken it. */
   lost = false;
+  acquiredAt: number | undefined;
   /** Why the last renewal failed. */
   failure: unknown;
   /** Kept here too while the Lease cannot be had. */
@@ -76,6 +77,7 @@ export class Lock {
     });
     if (!changed) return lease;
     this.lease = lease;
+    this.acquiredAt = this.owner.clock.now();
     void this.keepRenewing();
     return undefined;
   }

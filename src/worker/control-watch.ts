@@ -36,8 +36,6 @@ export class ControlWatch {
   /** Why they have never been read. Afterwards, the last that was known stands. */
   private unread: string | undefined;
   private refused = false;
-  /** The cluster has answered this invocation before the deadline, or at once. */
-  private wasInTime = false;
   private answersSince: number | undefined;
   /** When a look past the deadline first got no answer. */
   private unansweredAt = 0;
@@ -87,7 +85,6 @@ export class ControlWatch {
   /** What comes in place of the task's next step, if anything does. */
   async beforeStep(): Promise<Next | undefined> {
     const { clock, cluster, lock, times } = this.job;
-    this.wasInTime ||= lock.acquired && !this.isAnswerLate;
     if (this.unread && this.firstRead) await within(clock, LAST_LOOK_MS, this.firstRead);
     // From half time on, holds and budgets give way by the deadline.
     const isLate = clock.now() >= halfTime({ since: times.windowStart, deadline: times.deadline });
@@ -161,9 +158,10 @@ export class ControlWatch {
     return { ...waiting, wakeAt: clock.now() };
   }
 
-  /** A first answer that comes only now is the end of an outage. */
-  private get isAnswerLate(): boolean {
-    return this.job.clock.now() > Math.max(this.job.times.deadline, this.startedAt + LAST_LOOK_MS);
+  /** The cluster has answered this invocation neither before the deadline nor at once, so it has been away. */
+  private get isFirstAnswerLate(): boolean {
+    const { clock, lock, times } = this.job;
+    return (lock.acquiredAt ?? clock.now()) > Math.max(times.deadline, this.startedAt + LAST_LOOK_MS);
   }
 
   /** Spot waits for nobody, and a launch that cannot be judged goes on, which costs nothing. */
@@ -193,7 +191,7 @@ export class ControlWatch {
       const controls = controlsIn(await reading);
       const changed = JSON.stringify(controls) !== JSON.stringify(times.controls ?? NO_CONTROLS);
       times.controls = controls;
-      const isBack = this.unread && this.isAnswerLate && !this.wasInTime;
+      const isBack = this.unread && this.isFirstAnswerLate;
       if (isBack && this.isDrain) times.heldUntil = clock.now() + AFTER_OUTAGE_MS;
       this.unread = undefined;
       this.refused = false;
