@@ -36,7 +36,7 @@ function stillCounts(pause: Pause, { leases, groups }: Survey, now: number): boo
   const until = Date.parse(pause.until);
   const isOlder = (id: string): boolean => {
     const lease = leases.find(({ name }) => name === id);
-    return !(Date.parse((lease && workRecordOf(lease)?.since) ?? "") > until);
+    return !(Date.parse((lease && workRecordOf(lease)?.began) ?? "") > until);
   };
   return now < until + LONGEST_HOOK_MS && waitingUnder(pause, groups).some(isOlder);
 }
