@@ -53,7 +53,7 @@ describe.concurrent("a node is drained", () => {
   scenario("on a Spot warning, and removed, where a policy freezes its labels", withPolicies, async (world) => {
     world.addGroup({ name: GROUP, spot: true });
     const spot = await world.nodeRunning(deployment("web"));
-    const lift = await freezeNodes(world, spot, "metadata.labels");
+    const lift = await freezeNodes(world, "metadata.labels");
     expect(await world.answerTo(world.aws.interruptSpot(spot.id))).toMatchObject({ outcome: "drained" });
     expect([spot.kubelet.running(), await world.marks(spot)]).toEqual([
       [],
@@ -73,7 +73,7 @@ describe.concurrent("a node is drained", () => {
     });
     const instance = await world.addNode();
     await world.deploy(deployment("web"));
-    const lift = await freezeNodes(world, instance, "metadata.labels", "metadata.annotations");
+    const lift = await freezeNodes(world, "metadata.labels", "metadata.annotations");
     await expectDrained(world, instance);
     expect(await world.marks(instance)).toEqual(["cordon"]);
     await world.reaches(instance, "Warmed:Running");

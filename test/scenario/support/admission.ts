@@ -19,11 +19,12 @@ async function install(world: World, collection: string, object) {
 const tryNodeWrite = ({ kube }: World, { node }: Instance) =>
   kube.patch(`/api/v1/nodes/${node}`, { metadata: { annotations: { trial: "yes" } } }, DRY_RUN);
 
-const isRefused = (request: Promise<unknown>) =>
-  request.then(
-    () => false,
-    () => true,
-  );
+/** It needs no Node, which may be gone by the end, and is not misled by the policy of the scenario before. */
+async function isPolicyInForce({ kube, namespace: name }: World) {
+  const trial = { method: "POST", query: DRY_RUN, body: { metadata: { name } }, timeoutMs: 30_000 } as const;
+  const { body } = await kube.transport.request({ ...trial, path: "/api/v1/nodes" });
+  return JSON.stringify(body).includes(`ValidatingAdmissionPolicy '${name}'`);
+}
 
 /** Real webhooks that never answer the function's writes to `resource`, and are ignored after so many seconds each. */
 export async function hangWebhooks(world: World, probe: Instance, resource: string, seconds: Record<string, number>) {
@@ -54,11 +55,11 @@ export async function hangWebhooks(world: World, probe: Instance, resource: stri
 }
 
 /** A ValidatingAdmissionPolicy under which the function may change none of these parts of a Node. */
-export async function freezeNodes(world: World, probe: Instance, ...parts: string[]) {
+export async function freezeNodes(world: World, ...parts: string[]) {
   const unchanged = (part: string) =>
     `has(object.${part}) == has(oldObject.${part}) && (!has(object.${part}) || object.${part} == oldObject.${part})`;
   const spec = {
-    matchConstraints: { resourceRules: [{ ...writesTo("nodes")[0], operations: ["UPDATE"] }] },
+    matchConstraints: { resourceRules: [{ ...writesTo("nodes")[0], operations: ["CREATE", "UPDATE"] }] },
     validations: [
       { expression: "!request.dryRun" },
       ...parts.map((part) => ({
@@ -71,11 +72,11 @@ export async function freezeNodes(world: World, probe: Instance, ...parts: strin
   await install(world, `/apis/${apiVersion}/validatingadmissionpolicybindings`, {
     spec: { policyName: world.namespace, validationActions: ["Deny"] },
   });
-  await until("the policy is in force", () => isRefused(tryNodeWrite(world, probe)));
+  await until("the policy is in force", () => isPolicyInForce(world));
   // The next scenario gets the same control plane.
   return async () => {
     await world.kube.delete(`/apis/${apiVersion}/validatingadmissionpolicybindings/${world.namespace}`);
-    await until("the policy is lifted", async () => !(await isRefused(tryNodeWrite(world, probe))));
+    await until("the policy is lifted", async () => !(await isPolicyInForce(world)));
   };
 }
 
