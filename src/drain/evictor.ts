@@ -150,10 +150,12 @@ export class Evictor {
   private sparedIn({ holding, staying }: Plan, { slotOf }: Rules): PodView[] {
     const hasTime = (pod: PodView): boolean =>
       this.inFlight.size === 0 && this.job.clock.now() < slotOf(pod).lastCallAt;
+    // The eviction of a pod that is already deleted marks it as evicted too.
+    const deleted = this.job.lock.noted.tally?.forced ?? [];
     return [
       ...holding.filter(({ pod }) => pod.evicted || (!pod.graceEndsAt && hasTime(pod))),
       ...staying.filter(({ pod }) => !pod.graceEndsAt && hasEnded(pod)),
-    ].flatMap(({ pod }) => (this.forced.has(pod.uid) ? [] : pod));
+    ].flatMap(({ pod }) => (deleted.includes(nameOf(pod)) ? [] : pod));
   }
 
   /** A deletion fails the drain, so it does not rest on a watch alone, if a list can be had at once. */
