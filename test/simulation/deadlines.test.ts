@@ -1,10 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
+import { KINDS } from "../sandbox/memory/kinds.ts";
 import { HAPPENINGS } from "./happenings.ts";
 import { OnCall } from "./on-call.ts";
 import { CLUSTER } from "./plan.ts";
 import { stuck } from "./scenarios.ts";
+import { PERSON } from "./world.ts";
 
 /** A pod that its budget holds is deleted its 30 s of grace before the deadline, and the hook ends once it has stopped. */
 const about = (minutes: number, slack = 1.5) =>
@@ -117,5 +119,19 @@ describe("a drain of 40 minutes by its group's tag, whose tag is changed after 1
     await person.resume();
     await person.extend(person.first, 5 * MINUTE);
     expect(await ending(person)).toMatchObject({ result: "ABANDON", lasted: about(55, 0.6) });
+  });
+});
+
+describe("a pod that was deleted past its budget", () => {
+  it("fails the drain though a person evicts it afterwards, and another invocation takes over", async () => {
+    const workloads = [{ ...stuck, kind: "StatefulSet", graceSeconds: 120, stopMs: 100 * SECOND }];
+    const person = await blocked({ workloads, invocationSeconds: 90 });
+    const { cluster } = person.run.world;
+    const deleted = () => cluster.store.all(KINDS.pods).find(({ metadata }) => metadata.deletionTimestamp);
+    await person.wait(5 * MINUTE, () => !!deleted());
+    const { name, namespace } = deleted().metadata;
+    const path = `/api/v1/namespaces/${namespace}/pods/${name}/eviction`;
+    expect(cluster.serve({ method: "POST", path, body: { metadata: { name } } }, PERSON).status).toBe(201);
+    expect(await ending(person)).toMatchObject({ result: "ABANDON" });
   });
 });

@@ -235,3 +235,22 @@ describe("a pod that its budget holds to the deadline", () => {
     expect([(await drain())[0].result, runsOn(instances[0])[0].signalledAt]).toEqual(["ABANDON", undefined]);
   });
 });
+
+describe("a successor that has failed for longer than READY_TIMEOUT under a budget", () => {
+  it("leaves the next successor its time once the budget is lifted", async () => {
+    const person = await OnCall.start({
+      settings: DEFAULTS,
+      mayReplaceFirst: false,
+      workloads: [{ kind: "Deployment", replicas: 8, budgets: [{ maxUnavailable: 1 }] }],
+      story: [
+        { at: 0, what: "bad image", flaw: "breaks pods" },
+        { at: 0, what: "refresh", preferences: { MinHealthyPercentage: 100, MaxHealthyPercentage: 110 } },
+        { at: 20 * MINUTE, what: "budgets are lifted" },
+      ],
+      calmAfter: 22 * MINUTE,
+    });
+    await person.wait(22 * MINUTE);
+    const [, second, third] = person.evictedAt;
+    expect(third - second).toBeGreaterThan(2 * SECOND);
+  });
+});
