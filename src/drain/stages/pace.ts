@@ -154,10 +154,11 @@ function restsOnWatch({ guarded, serving, here, leaving }: Standing): boolean {
 async function readStandings(cue: Cue, pods: readonly PodView[]): Promise<Standing[]> {
   const { workloads, reads, imminent, clock } = cue;
   const standings = await workloads.standings(cue, pods);
+  const imminentUids = new Set(uidsOf(imminent));
   const last = standings.flatMap((standing) => {
     const { controller, successor, awaits, mayTake, here } = standing;
-    const going = here.filter((pod) => uidsOf(imminent).includes(pod.uid));
     if (!isProtected(standing, cue.settings)) return [];
+    const going = here.filter(({ uid }) => imminentUids.has(uid));
     if (mayTake > 0 || choose(standing, cue).cleared.length > 0) return restsOnWatch(standing) ? going : [];
     const isAlone = controller?.wanted !== 1 && successor.starts === "after" && !awaits;
     if (isAlone) return going;
