@@ -19,11 +19,13 @@ async function install(world: World, collection: string, object) {
 const tryNodeWrite = ({ kube }: World, { node }: Instance) =>
   kube.patch(`/api/v1/nodes/${node}`, { metadata: { annotations: { trial: "yes" } } }, DRY_RUN);
 
+const tryCreate = ({ kube, namespace: name }: World, path: string) =>
+  kube.transport.request({ method: "POST", path, query: DRY_RUN, body: { metadata: { name } }, timeoutMs: 30_000 });
+
 /** It needs no Node, which may be gone by the end, and is not misled by the policy of the scenario before. */
-async function isPolicyInForce({ kube, namespace: name }: World) {
-  const trial = { method: "POST", query: DRY_RUN, body: { metadata: { name } }, timeoutMs: 30_000 } as const;
-  const { body } = await kube.transport.request({ ...trial, path: "/api/v1/nodes" });
-  return JSON.stringify(body).includes(`ValidatingAdmissionPolicy '${name}'`);
+async function isPolicyInForce(world: World) {
+  const { body } = await tryCreate(world, "/api/v1/nodes");
+  return JSON.stringify(body).includes(`ValidatingAdmissionPolicy '${world.namespace}'`);
 }
 
 /** Real webhooks that never answer the function's writes to `resource`, and are ignored after so many seconds each. */
@@ -88,7 +90,6 @@ export async function allowNoLeases(world: World) {
   await install(world, quotas, { spec: { hard } });
   // Its controller does not run here.
   await kube.patch(`${quotas}/${name}/status`, { status: { hard, used: hard } });
-  const trial = { method: "POST", query: DRY_RUN, body: { metadata: { name } }, timeoutMs: 30_000 } as const;
   const path = "/apis/coordination.k8s.io/v1/namespaces/node-drainer/leases";
-  await until("the quota is in force", async () => (await kube.transport.request({ ...trial, path })).status === 403);
+  await until("the quota is in force", async () => (await tryCreate(world, path)).status === 403);
 }
