@@ -4,7 +4,8 @@ import type { ApiRequest, ApiResponse, Transport } from "../../src/kubernetes/tr
 /** The sandbox's own way to an API server, so that a fault in the product's cannot hide itself. */
 export function httpsTransport({ url, ca, token }: { url: string; ca: string; token: string }) {
   // More at once would only queue inside the API server, and starve the kubelets' Lease renewals there.
-  const agent = new Agent({ ca, keepAlive: true, maxSockets: 32 });
+  // The server hangs up on a connection that was idle for 90 s, even as a request sets out on it. So we hang up first.
+  const agent = new Agent({ ca, keepAlive: true, maxSockets: 32, timeout: 30_000 });
   const watchAgent = new Agent({ ca });
 
   function exchange(request: ApiRequest, onLine?: (line: string) => void) {
