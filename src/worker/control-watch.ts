@@ -108,7 +108,7 @@ export class ControlWatch {
 
   /** What comes in place of the verdict at the deadline, which must not rest on a watch alone. */
   async beforeGivingUp(waiting: Wait): Promise<Next | undefined> {
-    const { clock, times, log, lock } = this.job;
+    const { clock, times, log } = this.job;
     this.start();
     await this.readSince(times.deadline);
     if (this.released) return this.verdict(this.released);
@@ -122,7 +122,7 @@ export class ControlWatch {
     if (this.hasAnsweredSince(times.deadline)) return this.overtime(waiting);
     // One read that fails is no outage.
     if (this.unansweredAt < times.deadline) this.unansweredAt = clock.now();
-    if (lock.acquired && clock.now() < this.unansweredAt + OVERTIME_MS / 2) return unknown("no answer");
+    if (clock.now() < this.unansweredAt + OVERTIME_MS / 2) return unknown("no answer");
     if (await isClusterGone(this.job)) return undefined;
     // The drain may be paused or extended, and its pods could not be told to stop.
     log.warn(
