@@ -1,8 +1,8 @@
 import { backoff, SECOND, sleep, within } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { underPolicy } from "../config/group-policy.ts";
-import { WORK } from "../model/work.ts";
-import { marksOf } from "../state/marks.ts";
+import { WORK, type Work } from "../model/work.ts";
+import { type Marks, marksOf } from "../state/marks.ts";
 import type { Answer, Observer } from "../worker/runtime.ts";
 import { WaitTimes } from "../worker/wait-times.ts";
 import { type Assignment, STAY_WITHOUT_CLUSTER_MS } from "../worker/worker.ts";
@@ -12,9 +12,11 @@ const CLUSTER_READ_MS = 5 * SECOND;
 const JUST_BEGUN_MS = 30 * SECOND;
 
 /** A dry run stores nothing, so a mark or a Lease shows real work. Throws when it cannot know. */
-export async function hasBegun({ cluster, clock }: Observer, instanceId: string): Promise<boolean> {
+export async function hasBegun({ cluster, clock }: Observer, instanceId: string, work?: Work): Promise<boolean> {
+  // A node in the warm pool keeps the marks of the wait that brought it there, which is over.
+  const isUnfinished = ({ leaving }: Marks): boolean => !!leaving && (work !== "discard" || leaving.work === work);
   const look = async (): Promise<boolean> => {
-    if ((await cluster.nodes.marked(instanceId)).some((node) => marksOf(node).leaving)) return true;
+    if ((await cluster.nodes.marked(instanceId)).map(marksOf).some(isUnfinished)) return true;
     return !!(await cluster.leases.named(instanceId));
   };
   const begun = await within(clock, CLUSTER_READ_MS, look());
@@ -41,7 +43,7 @@ export async function isForReal(
   let times: WaitTimes | undefined;
   try {
     for (let failures = 1; ; failures++) {
-      const begun = await hasBegun(rt, instanceId).catch(messageOf);
+      const begun = await hasBegun(rt, instanceId, action?.work).catch(messageOf);
       if (typeof begun === "boolean") return begun;
       if (!action || isYoung || action.ended || WORK[action.work].task !== "drain") return false;
       if (!times) {
