@@ -68,7 +68,9 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     labelledAt.set(id, truth.now);
     const action = drainOf(id);
     if (!action || action.endedAt || !isHealthy(id) || hasJustChanged(id) || !isReady(node)) return;
-    if (othersThan(id).some((other) => (isHealthy(other) || hasJustChanged(other)) && !labelledByUs(other))) return;
+    // A write that is under way cannot be called back.
+    const wasIn = (other: string) => !labelledByUs(other) || labelledAt.get(other) > world.callSentAt;
+    if (othersThan(id).some((other) => (isHealthy(other) || hasJustChanged(other)) && wasIn(other))) return;
     const dropped = node.spec.taints?.some(({ key }) => key === "ToBeDeletedByClusterAutoscaler");
     const noneStays = othersThan(id).every((other) => truth.isGoing(other) || !isSchedulable(world.nodeOf(other)));
     // An instance that gets a new root volume is itself the capacity that the group desires.
