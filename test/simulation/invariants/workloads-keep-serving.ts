@@ -10,7 +10,7 @@ import { HEARD_WITHIN_MS } from "./orders.ts";
 import { instanceUnder, isDetached, isLeaving, workloadOf } from "./pods.ts";
 import { ROUNDING_MS, serves } from "./replicas.ts";
 import type { Timetable } from "./timetable.ts";
-import { SPOT_NOTICE_MS, type Truth } from "./truth.ts";
+import { isWarmUp, SPOT_NOTICE_MS, type Truth } from "./truth.ts";
 
 const INVARIANT = "8 (a drain is no harder on a workload than its own rolling update)";
 
@@ -196,9 +196,10 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
       return;
     const { takenAt } = ledger;
     const fault = take(pod, controller);
-    if (!fault) return;
-    if (!couldHaveWaited(pod, takenAt)) ledger.struckAt = truth.now;
-    else
+    // A warm-up waits for nothing and tells no drain, so it matters not which of two evictions at once arrives first.
+    const isWarming = aws.actionsOf(instanceUnder(truth, pod)).some((each) => isWarmUp(each) && !each.endedAt);
+    if (isWarming || (fault && !couldHaveWaited(pod, takenAt))) ledger.struckAt = truth.now;
+    else if (fault)
       truth.violated(
         INVARIANT,
         `Pod ${name} of a ${controller.kind} was evicted as ${fault}, though it could have waited`,
