@@ -26,7 +26,10 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
   const changedAt = new Map<string, number>();
   const labelledAt = new Map<string, number>();
   const registeredAt = new Map<string, number>();
+  const deregisteredAt = new Map<string, number>();
+  const restoredAt = new Map<string, number>();
   aws.onTarget(({ id, state }) => {
+    if (state === "draining") deregisteredAt.set(id, truth.now);
     changedAt.set(id, truth.now);
     if (state === "initial") registeredAt.set(id, truth.now);
   });
@@ -57,6 +60,9 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
     if (caller !== DRAINER_KEY || result !== "CONTINUE" || origin === "WarmPool") return;
     if (action !== drainOf(id) || isUp(truth, action) || truth.isReleased(id)) return;
     const state = aws.targetState(arn, id);
+    // No API shows a target that still lingers from an earlier wait, and a node that came back has no mark of it.
+    if (state === "unused" && deregisteredAt.get(id) < restoredAt.get(id) && restoredAt.get(id) < action.startedAt)
+      return;
     // A node that has only just joined may be registered after the last look.
     const sentTo = inRotation(aws.account, arn).includes(id) && truth.since(truth.readyChangedAt.get(id)) > 10 * SECOND;
     if ((state === "draining" && truth.since(registeredAt.get(id)) > 5 * SECOND) || sentTo)
@@ -64,7 +70,8 @@ export function balancersAreLeftInOrder(truth: Truth, timetable: Timetable) {
   });
 
   truth.onMark(({ node, instanceId: id, mark, set }) => {
-    if (mark !== `label ${EXCLUDED}` || !set) return;
+    if (mark !== `label ${EXCLUDED}`) return;
+    if (!set) return void restoredAt.set(id, truth.now);
     labelledAt.set(id, truth.now);
     const action = drainOf(id);
     if (!action || action.endedAt || !isHealthy(id) || hasJustChanged(id) || !isReady(node)) return;
