@@ -95,14 +95,15 @@ const claim = (
 });
 
 /** Successors that have had all their time while something else held the drain, as a budget, do not get it again. */
-function overdueSince({ pods, coming, taken }: Standing, { now, began, settings }: Cue): number | undefined {
+function overdueSince({ pods, coming, taken }: Standing, { now, began, terms, settings }: Cue): number | undefined {
   // An older pod that flaps is no step.
   const changes = pods.flatMap(({ readyChangedAt, startedAt = now }) =>
     startedAt < began ? [] : [readyChangedAt, startedAt],
   );
-  const since = Math.max(began, ...changes);
-  // The successor of a pod that has only just been taken is yet to be made.
-  return coming.length >= Math.max(1, taken) && now > since + settings.readyTimeout ? since : undefined;
+  const since = Math.max(began, terms.since, ...changes);
+  // The successor of a pod that has only just been taken is yet to be made, and one that is Ready is about to serve.
+  const isStuck = coming.length >= Math.max(1, taken) && !coming.some(({ ready }) => ready);
+  return isStuck && now > since + settings.readyTimeout ? since : undefined;
 }
 
 /** What the pods that may not go yet wait for. Nothing, where nothing is going to happen. */
