@@ -74,6 +74,8 @@ export class Lambda {
   crashedAt: number[] = [];
   /** When the function last met a fault, by service; `cluster` and `events` are among them. */
   troubleAt: Record<string, number> = {};
+  /** The paths of the deletions that never arrived. For all that the function knows, only the answer was lost. */
+  unansweredDeletions = new Set<string>();
   /** Told of each call that reaches AWS, before it takes effect. */
   onAwsCall: ((action: string, input) => void) | undefined;
   onAnswer: ((request: ApiRequest, response: ApiResponse, wire: Wire) => void) | undefined;

@@ -74,6 +74,7 @@ export class Wire implements Transport {
     const fault = this.clusterFault();
     const { refusal, hangsMs } = obstacleTo(request, world) ?? {};
     lambda.requests++;
+    if (fault === "silent" && request.method === "DELETE") lambda.unansweredDeletions.add(request.path);
     const serve = () => {
       if (fault === "refused") throw new Error("connect ECONNREFUSED");
       if (CLUSTER_ANSWERS[fault]) return CLUSTER_ANSWERS[fault];

@@ -94,13 +94,16 @@ export class Truth {
     cluster.store.listen(KINDS.budgets, ({ type }) => {
       if (type !== "MODIFIED") this.budgetsChangedAt = this.now;
     });
-    cluster.store.listen(KINDS.pods, ({ object, previous, cause }) => {
+    cluster.store.listen(KINDS.pods, ({ type, object, previous, cause }) => {
       this.pods.set(object.metadata.uid, object);
       if (cause?.user === DRAINER && previous.metadata.labels?.[HASH] && !object.metadata.labels?.[HASH])
         this.detached.add(object.metadata.uid);
+      // Someone else's deletion cannot be told from the function's own that got no answer.
+      const { namespace, name } = object.metadata;
+      const isDeleted = type === "DELETED" && !cause?.subresource;
+      const isInDoubt = isDeleted && lambda.unansweredDeletions.has(`/api/v1/namespaces/${namespace}/pods/${name}`);
       if (
-        cause?.user === DRAINER &&
-        cause.verb === "delete" &&
+        (isInDoubt || (cause?.user === DRAINER && cause.verb === "delete")) &&
         !isLeaving(previous) &&
         !isDaemonTarget(world, previous)
       ) {
