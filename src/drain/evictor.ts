@@ -17,6 +17,7 @@ import { noteCutOff, noteReturned, noteSpared } from "./pod-notes.ts";
 import type { Terms } from "./terms.ts";
 
 const BUDGET_LIST_MS = 2 * SECOND;
+const TRUST_IN_BUDGETS_MS = 5 * SECOND;
 
 type Evicting = Needs<"cluster" | "confirm" | "hearControls" | "lock" | "tracker">;
 type Rules = Terms & Pick<Situation, "slotOf" | "holdOn" | "lastCall">;
@@ -113,6 +114,7 @@ export class Evictor {
       await this.reload();
       plan = await this.plan(rules);
     }
+    if (this.doubtBudgetsOf(plan.moves.filter((move) => this.isInVain(move)))) plan = await this.plan(rules);
     const doomedIn = ({ moves }: Plan): string[] =>
       rules.force ? [] : moves.flatMap((move) => (move.how === "delete" && mayGo(move) ? move.pod.uid : []));
     if (await this.isAnyLeaving(doomedIn(plan))) {
@@ -156,6 +158,16 @@ export class Evictor {
       ...holding.filter(({ pod }) => pod.evicted || (!pod.graceEndsAt && hasTime(pod))),
       ...staying.filter(({ pod }) => !pod.graceEndsAt && hasEnded(pod)),
     ].flatMap(({ pod }) => (deleted.includes(nameOf(pod)) ? [] : pod));
+  }
+
+  /** No stage is asked about a try that will be refused, so a watch that has died must not make it seem so. */
+  private doubtBudgetsOf(tries: readonly Move[]): boolean {
+    const since = this.job.clock.now() - TRUST_IN_BUDGETS_MS;
+    const doubted = tries
+      .flatMap(({ pod }) => this.budgets.get(pod.namespace) ?? [])
+      .filter((live) => live.listedAt() < since);
+    for (const live of doubted) live.reload(since).catch(() => {});
+    return doubted.length > 0;
   }
 
   /** A deletion fails the drain, so it does not rest on a watch alone, if a list can be had at once. */
