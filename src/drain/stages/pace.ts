@@ -199,9 +199,8 @@ export const pace: Stage<Standing[]> = {
       const goesAnyway = standing.lapses && dueIn(cue).some(({ uid }) => uidsOf(kept).includes(uid));
       if (!standing.guarded && (goesAnyway || isUnrecorded(standing)))
         claims.push(...kept.map((pod) => ({ pod, waiting: [pod] })));
-      // A node may come after all, and the pace then counts what has gone meanwhile.
-      if (!standing.guarded && standing.lapses && successor === NO_NODE)
-        claims.push(...here.map((pod) => ({ pod, waiting: [] })));
+      // More may have come to serve since the claim, or a node may come after all. The next drain must count from there.
+      if (!standing.guarded && isUnrecorded(standing)) claims.push(...cleared.map((pod) => ({ pod, waiting: [] })));
       const inVain = isOwedPods(standing) && own.find(({ blocker }) => blocker.kind === "no-successor");
       if (inVain && cue.isOver(inVain))
         claims.push(...here.map((pod) => ({ pod, waiting: [pod], lost: standing.title })));
