@@ -128,14 +128,17 @@ export class Evictor {
     const doomed = doomedIn(plan);
     await noteCutOff(this.job, doomed);
     if (plan.moves.some(mayGo)) {
-      if (!plan.moves.every((move) => this.isInVain(move))) await this.job.hearControls();
+      const heard = plan.moves.every((move) => this.isInVain(move)) || (await this.job.hearControls());
       await this.job.confirm();
       if (clock.now() - plannedAt > SECOND / 10) plan = await this.plan(rules);
       // A last call that has come meanwhile is not on record yet.
       const unnoted = doomedIn(plan).filter((uid) => !doomed.includes(uid));
       const sendable = plan.moves.filter((move) => mayGo(move) && !unnoted.includes(move.pod.uid));
       if (sendable.length < plan.moves.length) scope.wake();
-      const { moves, wakeAt } = this.ration.allow(sendable, clock.now());
+      // No budget gives way to a deadline that may have been put off.
+      const certain = sendable.filter(({ how }) => how === "evict" || heard || rules.interrupted);
+      if (certain.length < sendable.length) plan.wakeAt = Math.min(plan.wakeAt, clock.now() + SECOND / 2);
+      const { moves, wakeAt } = this.ration.allow(certain, clock.now());
       for (const move of moves) this.send(move, plan);
       plan.wakeAt = Math.min(plan.wakeAt, wakeAt);
     }

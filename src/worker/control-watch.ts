@@ -75,11 +75,13 @@ export class ControlWatch {
     return release && `released by ${release.by}`;
   }
 
-  /** A watch can fall silent, so what cannot be undone rests on a read. */
-  async catchUp(): Promise<void> {
+  /** A watch can fall silent, so what cannot be undone rests on a read. False if a drain should try again. */
+  async catchUp(): Promise<boolean> {
     const { clock, work } = this.job;
+    const since = clock.now() - HEARD_WITHIN_MS;
     // A drain has waited for them already. A warm-up has not, and deletes pods at its end.
-    if (this.isDrain ? !this.unread : WORK[work].hurried) await this.readSince(clock.now() - HEARD_WITHIN_MS);
+    if (this.isDrain ? !this.unread : WORK[work].hurried) await this.readSince(since);
+    return !this.isDrain || !!this.unread || this.hasAnsweredSince(since);
   }
 
   /** What comes in place of the task's next step, if anything does. */

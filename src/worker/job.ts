@@ -22,8 +22,8 @@ export interface Job extends Runtime {
   tracker: NodeTracker;
   /** Throws unless the action is still open. Call it before each change to the cluster. */
   confirm(how?: "afresh"): Promise<void>;
-  /** Brings `times` up to date with the controls. Call it before evicting. */
-  hearControls(): Promise<void>;
+  /** Brings `times` up to date with the controls, and says whether it could. Call it before evicting. */
+  hearControls(): Promise<boolean>;
   /** Lets the invocation's other drains begin. */
   cordonDone(): void;
 }
