@@ -63,9 +63,11 @@ export function refreshStopsForCause(truth: Truth, timetable: Timetable) {
     );
     if (failures.some(({ transition, startedAt }) => transition === "terminate" && during(startedAt))) return true;
 
+    // A rollback brings the version from before.
+    const rollsBackTo = refresh.status === "RollbackInProgress" && launchVersion(aws.account, aws.group(group));
+    const isBrought = (version: number) => version >= firstVersion.get(refresh) || version === rollsBackTo;
     const launches = failures.filter(
-      ({ transition, instanceId }) =>
-        transition === "launch" && aws.machine(instanceId).templateVersion >= firstVersion.get(refresh),
+      ({ transition, instanceId }) => transition === "launch" && isBrought(aws.machine(instanceId).templateVersion),
     );
     if (launches.length >= 2 && launches.some(({ endedAt }) => during(endedAt))) return true;
 
