@@ -39,7 +39,8 @@ const STANDS_STILL_MS = 2 * SECOND;
 
 /** The evictions under one budget. They go one at a time, because parallel ones race on its status and each loser sleeps. */
 export class BudgetLane {
-  busy = false;
+  /** The UID of the pod whose eviction is under way. */
+  busyWith: string | undefined;
   /** When to try although the budget shows no room, in case its watch is silently dead. */
   probeAt: number;
   private refusals = 0;
@@ -64,7 +65,7 @@ export class BudgetLane {
 
   /** `budget` is as it was when the eviction was sent. */
   answered(budget: BudgetView, pod: PodView, outcome: Outcome, now: number): void {
-    this.busy = false;
+    if (this.busyWith === pod.uid) this.busyWith = undefined;
     if (budget.version !== this.version) this.spent = 0;
     this.version = budget.version;
     if (outcome.kind === "accepted") {

@@ -102,6 +102,7 @@ export class Planner {
   /** Sends nothing: report each move that is carried out with `sent`. */
   plan(pods: readonly PodView[], budgets: readonly BudgetView[], situation: Situation): Plan {
     const plan: Plan = { moves: [], holding: [], staying: [], needsList: false, wakeAt: Number.POSITIVE_INFINITY };
+    this.freeLanes(pods, situation.now, plan);
     const mustGo: Array<[PodView, Verdict]> = [];
     for (const pod of pods) {
       const verdict = this.judge(pod, situation);
@@ -155,7 +156,7 @@ export class Planner {
     );
     if (!this.maySoonGo(pod, now)) attempt.clearedAt = now;
     const lane = budget && this.laneOf(budget, now);
-    if (lane) lane.busy = true;
+    if (lane) lane.busyWith = pod.uid;
     Object.assign(attempt, { inFlight: true, move, sentAt: now, probe: isProbe(pod, budget) });
     this.lineage.evicting(pod);
     return (outcome, answeredAt) => {
@@ -165,6 +166,16 @@ export class Planner {
       const refusedState = fingerprint(pod, budgetsOver(pod, budgets));
       Object.assign(attempt, { inFlight: false, outcome, failures, answeredAt, retryAt, refusedState });
     };
+  }
+
+  /** Once its pod is seen to go, an eviction whose answer is lost keeps no other waiting. */
+  private freeLanes(pods: readonly PodView[], now: number, plan: Plan): void {
+    for (const lane of this.lanes.values()) {
+      if (!lane.busyWith || pods.some(({ uid, graceEndsAt }) => uid === lane.busyWith && !graceEndsAt)) continue;
+      const lostAt = (this.attempts.get(lane.busyWith)?.sentAt ?? 0) + SLOW_ANSWER_MS;
+      if (now >= lostAt) lane.busyWith = undefined;
+      wakeBy(plan, lostAt, now);
+    }
   }
 
   private laneOf(budget: BudgetView, now: number): BudgetLane {
@@ -247,7 +258,7 @@ export class Planner {
       return budget && !room ? heldBy(pod, budget) : note;
     }
     if (lane && budget) {
-      const inUse = lane.busy || plan.moves.some((move) => move.budget === budget);
+      const inUse = lane.busyWith || plan.moves.some((move) => move.budget === budget);
       // While a moved pod is still starting, a try would be refused, or slip through before that pod serves.
       const unasked = (!attempt || changed) && budget.currentHealthy >= budget.expectedPods;
       const askAt = Math.min(lane.probeAt, unasked ? lane.stillAt(budget, now) : Number.POSITIVE_INFINITY);
