@@ -46,7 +46,9 @@ export class Engine {
   readAhead(scene: Scene): void {
     const cue = this.cueFor(this.newPass(scene), (_, reading) => reading.catch(() => undefined));
     const { before, during } = stagesFor(scene.work);
-    for (const stage of [...before, ...during]) stage.read({ ...cue, isOver: () => false }).catch(() => {});
+    // Nothing goes yet, so it is too early for a last look.
+    const undecided = { isOver: () => false, isHeld: () => true };
+    for (const stage of [...before, ...during]) stage.read({ ...cue, ...undecided }).catch(() => {});
   }
 
   /** `begin` takes the node out of service. No action starts once `isCurrent` says that the controls have changed. */

@@ -159,7 +159,7 @@ async function readStandings(cue: Cue, pods: readonly PodView[]): Promise<Standi
   const last = standings.flatMap((standing) => {
     const { controller, successor, awaits, mayTake, here } = standing;
     if (!isProtected(standing, cue.settings)) return [];
-    const going = here.filter(({ uid }) => imminentUids.has(uid));
+    const going = here.filter((pod) => imminentUids.has(pod.uid) && !cue.isHeld(pod));
     if (mayTake > 0 || choose(standing, cue).cleared.length > 0) return restsOnWatch(standing) ? going : [];
     const isAlone = controller?.wanted !== 1 && successor.starts === "after" && !awaits;
     if (isAlone) return going;
