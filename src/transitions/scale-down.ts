@@ -106,7 +106,10 @@ export class ScaleDown implements Task {
   private async leaveAloneFor(ms: number): Promise<void> {
     const { cluster, clock, group, instanceId } = this.job;
     await changeGroupRecord(cluster.leases, group.name, clock.now(), ({ scaleDownsLeft = {} }) => {
-      const others = Object.entries(scaleDownsLeft).filter(([id]) => group.instances.some((each) => each.id === id));
+      // The group was read as this move began, so it lacks the instances that have joined since.
+      const others = Object.entries(scaleDownsLeft).filter(
+        ([id, until]) => clock.now() < Date.parse(until) || group.instances.some((each) => each.id === id),
+      );
       return { scaleDownsLeft: { ...Object.fromEntries(others), [instanceId]: iso(ms && clock.now() + ms) } };
     });
   }
