@@ -226,10 +226,16 @@ export function standingOf(seen: Observed): Standing {
   const isNew = ({ ready, createdAt }: PodView): boolean => !ready && createdAt >= newSince;
   const fresh = unready.filter(isNew);
   const released = pods.filter((pod) => pod.released).length;
+  // Pods that were down before, or have failed by themselves since, take nothing from the allowance.
+  const failed = pods.filter(
+    (pod) => !pod.ready && !isNew(pod) && Math.max(pod.readyChangedAt, pod.createdAt + SKEW_MS) >= since,
+  );
 
   // The drain of an unsound node counts its own pods as serving, so the record must too.
   const served = pods.filter((pod) => pod.ready);
-  const guessed = (): number => Math.max(earlier?.before ?? 0, servedBefore(seen, served, pods.filter(isNew)));
+  // Where no controller tells the size, only this count shows a missing pod, and one that has failed would hide it.
+  const guessed = (): number =>
+    Math.max(earlier?.before ?? 0, servedBefore(seen, served, pods.filter(isNew)) + (controller ? 0 : failed.length));
   const recorded = Math.max(taking?.before ?? guessed(), served.length - released);
   const wanted = controller?.wanted ?? Math.max(recorded, pods.filter((pod) => !isTaken(pod)).length);
   const before = Math.min(recorded, wanted);
@@ -241,10 +247,6 @@ export function standingOf(seen: Observed): Standing {
   const back = pods.filter((pod) => pod.node !== node && !isTaken(pod) && isComingBack(pod, seen));
   const coming = [...settling, ...back, ...fresh.filter((pod) => !keptOut(pod))];
 
-  // Pods that were down before, or have failed by themselves since, take nothing from the allowance.
-  const failed = pods.filter(
-    (pod) => !pod.ready && !isNew(pod) && Math.max(pod.readyChangedAt, pod.createdAt + SKEW_MS) >= since,
-  );
   const made = served.length + fresh.length + failed.length;
   // The count alone would not do: a failing version's surge, or a successor that landed here, hides that one is missing.
   const missing = Math.max(0, wanted - (pods.length - released), before - (made - released));
