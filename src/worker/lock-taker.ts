@@ -23,7 +23,7 @@ export class LockTaker {
   private inTheWay: LeaseView | undefined;
   private failure: unknown;
 
-  constructor(private readonly job: Needs<"lock" | "times" | "endsAt">) {}
+  constructor(private readonly job: Needs<"lock" | "times" | "endsAt" | "confirm">) {}
 
   /** Returns the Lease that is in the way, if one is. Throws while a failure may yet pass. */
   async take(how?: "afresh"): Promise<LeaseView | undefined> {
@@ -62,6 +62,8 @@ export class LockTaker {
         async (earlier) => {
           const kept = earlier && (await this.keptOf(earlier));
           ofEarlierWait = !!earlier && !kept;
+          // While the cluster was away our own wait may have ended, and the Lease is then the next one's.
+          if (ofEarlierWait) await this.job.confirm("afresh");
           return this.recordWith(kept);
         },
       );

@@ -73,6 +73,7 @@ function jobFor(rt: Runtime, assignment: Assignment): Omit<Job, "hearControls"> 
       work,
     })),
     async confirm(how) {
+      if (how) await action?.endIfSuperseded(how);
       await action?.confirm(how);
       if (scope.closed || lock.lost) throw new Error("This invocation no longer works on the instance");
     },
