@@ -28,7 +28,8 @@ export function isAvailable(lease: LeaseView, now: number, myEnd: number): boole
 export class Lock {
   /** Another invocation has taken it. */
   lost = false;
-  acquiredAt: number | undefined;
+  /** When the Lease was first read, whoever held it. */
+  answeredAt: number | undefined;
   /** Why the last renewal failed. */
   failure: unknown;
   /** Kept here too while the Lease cannot be had. */
@@ -70,6 +71,7 @@ export class Lock {
     recordFor: (earlier: WorkRecord | undefined) => Promise<WorkRecord>,
   ): Promise<LeaseView | undefined> {
     const { changed, lease } = await changeLease(this.leases, this.name, async (seen) => {
+      this.answeredAt ??= this.owner.clock.now();
       if (seen && seen.holder !== this.holder && !mayTake(seen)) return undefined;
       Object.assign(this.record, await recordFor(seen && workRecordOf(seen)));
       this.owner.assertOpen();
@@ -77,7 +79,6 @@ export class Lock {
     });
     if (!changed) return lease;
     this.lease = lease;
-    this.acquiredAt = this.owner.clock.now();
     void this.keepRenewing();
     return undefined;
   }

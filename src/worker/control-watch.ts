@@ -20,6 +20,8 @@ const HEARD_WITHIN_MS = 4 * SECOND;
 const PAUSE_LOOK_MS = 45 * SECOND;
 /** What a drain has once the cluster is back, so that its pods are told to stop and have time to. */
 const AFTER_OUTAGE_MS = 2 * MINUTE;
+/** A few reads that fail are no outage. */
+const NO_OUTAGE_MS = 15 * SECOND;
 const OUTAGE_STEP_MS = 10 * SECOND;
 const OVERTIME_MS = 30 * SECOND;
 const MOST_OVERTIMES = 3;
@@ -122,9 +124,8 @@ export class ControlWatch {
       return hasFailed(waiting) ? waiting : this.hasAnsweredSince(times.deadline) ? undefined : unknown("no answer");
     }
     if (this.hasAnsweredSince(times.deadline)) return this.overtime(waiting);
-    // One read that fails is no outage.
     if (this.unansweredAt < times.deadline) this.unansweredAt = clock.now();
-    if (clock.now() < this.unansweredAt + OVERTIME_MS / 2) return unknown("no answer");
+    if (clock.now() < this.unansweredAt + NO_OUTAGE_MS) return unknown("no answer");
     if (await isClusterGone(this.job)) return undefined;
     // The drain may be paused or extended, and its pods could not be told to stop.
     log.warn(
@@ -160,10 +161,10 @@ export class ControlWatch {
     return { ...waiting, wakeAt: clock.now() };
   }
 
-  /** The cluster has answered this invocation neither before the deadline nor at once, so it has been away. */
+  /** The cluster has answered this invocation neither by the deadline nor at once, so it has been away. */
   private get isFirstAnswerLate(): boolean {
     const { clock, lock, times } = this.job;
-    return (lock.acquiredAt ?? clock.now()) > Math.max(times.deadline, this.startedAt + LAST_LOOK_MS);
+    return (lock.answeredAt ?? clock.now()) > Math.max(times.deadline + NO_OUTAGE_MS, this.startedAt + LAST_LOOK_MS);
   }
 
   /** Spot waits for nobody, and a launch that cannot be judged goes on, which costs nothing. */
