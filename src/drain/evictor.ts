@@ -135,8 +135,9 @@ export class Evictor {
       const unnoted = doomedIn(plan).filter((uid) => !doomed.includes(uid));
       const sendable = plan.moves.filter((move) => mayGo(move) && !unnoted.includes(move.pod.uid));
       if (sendable.length < plan.moves.length) scope.wake();
-      // No budget gives way to a deadline that may have been put off.
-      const certain = sendable.filter(({ how }) => how === "evict" || heard || rules.interrupted);
+      // No budget or grace period gives way to a deadline that may have been put off.
+      const isGentle = ({ how, graceSeconds }: Move): boolean => how === "evict" && graceSeconds === undefined;
+      const certain = heard || rules.interrupted ? sendable : sendable.filter(isGentle);
       if (certain.length < sendable.length) plan.wakeAt = Math.min(plan.wakeAt, clock.now() + SECOND / 2);
       const { moves, wakeAt } = this.ration.allow(certain, clock.now());
       for (const move of moves) this.send(move, plan);
