@@ -99,14 +99,14 @@ export class Replicas {
     return !toleratesCordon(pod) && !this.aNodeStays() && !this.aNodeMayCome(instanceUnder(this.truth, pod));
   }
 
-  aNodeStays(forMs = 0): boolean {
+  aNodeStays(forMs = 0, counts = (_id: string) => true): boolean {
     const { truth } = this;
     return truth.world.cluster.store.all(KINDS.nodes).some((node) => {
       const id = instanceOf(node);
       const settled = [truth.readyChangedAt, truth.stoppedGoingAt].every(
         (at) => at.get(id) <= truth.world.startedAt || truth.since(at.get(id)) >= forMs,
       );
-      return settled && isReady(node) && !node.spec.unschedulable && !truth.isLeaving(id);
+      return settled && isReady(node) && !node.spec.unschedulable && !truth.isLeaving(id) && counts(id);
     });
   }
 

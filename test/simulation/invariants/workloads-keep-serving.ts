@@ -103,8 +103,9 @@ export function workloadsKeepServing(truth: Truth, timetable: Timetable) {
     const warnedAt = truth.spotWarnedAt.get(id);
     const since = Math.min(action?.startedAt ?? Infinity, truth.since(warnedAt) < SPOT_NOTICE_MS ? warnedAt : Infinity);
     if (since === Infinity || world.sabotaged.has(id) || truth.now >= timetable.soonest(pod)) return false;
-    if (replicas.isHopeless(pod) || !replicas.aNodeStays(STALE_VIEW_MS) || hasWaitedInVain(pod, action, since))
-      return false;
+    // The Node of a machine that has ended passes for Ready a while longer, but no successor can start there.
+    const hasRoom = replicas.aNodeStays(STALE_VIEW_MS, (other) => aws.machine(other).state === "running");
+    if (replicas.isHopeless(pod) || !hasRoom || hasWaitedInVain(pod, action, since)) return false;
     if (truth.mayMissItsTags(id)) return false;
     if (wasLost(world, "pace", since) || timetable.isGraceAtStake(pod) || isAloneForGood(pod)) return false;
     if (ledgerOf(pod).collectedAt > world.callSentAt - IN_FLIGHT_MS) return false;
