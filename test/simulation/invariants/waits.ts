@@ -109,7 +109,13 @@ export class Waits {
     }
     // That an unknown controller makes no successor shows only once the pod before is gone, also from a dead node.
     const isEnding = (other) => isLeaving(other) || (!isReady(other) && replicas.servingSince.has(other.metadata.uid));
-    if (ownerKindOf(pod) && !replicas.controllerOf(pod) && replicas.besides(pod).some(isEnding)) return true;
+    // So it does not show either while that pod is on a machine that goes without a drain.
+    const goesUndrained = (other) => {
+      const id = instanceUnder(truth, other);
+      return id && truth.isLeaving(id) && !truth.openDrains().some(({ instanceId }) => instanceId === id);
+    };
+    const others = ownerKindOf(pod) && !replicas.controllerOf(pod) ? replicas.besides(pod) : [];
+    if (others.some(isEnding) || (others.some(goesUndrained) && this.hasPatienceFor(pod))) return true;
     if (replicas.isHopeless(pod) || !isReady(pod) || (settings.keepServing === "off" && !replicas.mayRunTwice(pod)))
       return false;
     const goesElsewhere = (other) =>
