@@ -43,9 +43,9 @@ function scaleIn({ aws }: World, id: string) {
   if (aws.group(aws.machine(id).group).desired > 0) aws.scaleIn(id);
 }
 
-export const withTaint = ({ spec: { taints = [] } }, key: string, effect = "NoSchedule") => [
+export const withTaint = ({ spec: { taints = [] } }, key: string, effect = "NoSchedule", value?: string) => [
   ...taints.filter((taint) => taint.key !== key),
-  { key, effect },
+  { key, effect, ...(value && { value }) },
 ];
 
 /** What a story is made of. Each returns what it happened to, or nothing if it could not happen. */
@@ -55,7 +55,12 @@ export const HAPPENINGS = {
   "scale to zero": toAGroup(({ aws }, { name }) => aws.setDesired(name, 0)),
   replace: toAnInstance(({ aws }, id) => aws.terminate(id, { decrement: false })),
   "autoscaler scales in": toANode((world, node, id) => {
-    const taints = withTaint(node, "ToBeDeletedByClusterAutoscaler");
+    const taints = withTaint(
+      node,
+      "ToBeDeletedByClusterAutoscaler",
+      "NoSchedule",
+      `${Math.floor(world.clock.now() / 1000)}`,
+    );
     world.patchNode(AUTOSCALER, node, { spec: { unschedulable: true, taints } });
     scaleIn(world, id);
   }),
