@@ -11,6 +11,7 @@ import { isDrained, marksOf } from "../state/marks.ts";
 import { taskFor } from "../transitions/tasks.ts";
 import { tendControls } from "../upkeep/controls.ts";
 import { removeDeadNodes } from "../upkeep/dead-nodes.ts";
+import { undoPastScaleDowns } from "../upkeep/departed.ts";
 import { removeStaleLeases } from "../upkeep/leases.ts";
 import type { Unhealthy } from "../upkeep/liveness.ts";
 import { type Attempt, orFail, settleMarkedNodes } from "../upkeep/marked-nodes.ts";
@@ -96,6 +97,7 @@ export const actorFor = (rt: Runtime, examine: Examine): Actor => ({
         const nodes = stored.allNodes.filter((node) => isDrained(node) && !known.has(node.uid));
         return settleMarkedNodes(rt, { nodes, leases: stored.leases, groups: [] }, attempt);
       }),
+      attempt("past scale-downs", () => undoPastScaleDowns(rt, groups, stored.allNodes)),
       removeDeadNodes(rt, groups, stored.allNodes, attempt),
       notOurs && !isTrial && attempt("the controls", () => tendControls(rt, stored)),
       notOurs && attempt("Leases", async () => removeStaleLeases(rt, { ...stored, notOurs: await notOurs })),

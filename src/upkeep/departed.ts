@@ -1,10 +1,10 @@
 import { MINUTE, SECOND } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import { reportRestored } from "../drain/restored-report.ts";
-import type { Instance } from "../model/group.ts";
-import { isRetained, stateOf } from "../model/instance-state.ts";
+import type { Group, Instance } from "../model/group.ts";
+import { isInService, isRetained, stateOf } from "../model/instance-state.ts";
 import { isGone, isOn, type Machine } from "../model/machine.ts";
-import { isReady, isSilent, type NodeView } from "../model/node.ts";
+import { byInstance, isReady, isSilent, type NodeView } from "../model/node.ts";
 import { isHookless, SPOT_WARNING_MS } from "../model/work.ts";
 import { editNode } from "../state/edit-node.ts";
 import {
@@ -12,11 +12,14 @@ import {
   FALSE_ALARM_MS,
   interruptionOf,
   isDrained,
+  isScaledDown,
   marksOf,
   restore,
+  scaledDownAt,
   setAvoid,
   setProtected,
 } from "../state/marks.ts";
+import { ourHooks } from "../worker/action.ts";
 import type { Runtime } from "../worker/runtime.ts";
 
 /** Kubernetes acts on the out-of-service taint in a pass that runs every 20 s, once Ready has lapsed after 50 s. */
@@ -63,6 +66,23 @@ export async function settleDrained(rt: Runtime, { node, machine, instance, busy
     // Marks that have changed since they were read belong to a drain that began after Auto Scaling was asked.
     const restored = await editNode(nodes, node, (seen) => (drainOf(seen) === drainOf(node) ? undo(seen) : undefined));
     if (restored && !isDrained(restored)) reportRestored({ ...rt, log }, node, restored);
+  }
+}
+
+/** An instance can pass through the pool with no drain, and return with what cluster-autoscaler put on before it stopped. */
+export async function undoPastScaleDowns(rt: Runtime, groups: Group[], nodes: readonly NodeView[]): Promise<void> {
+  const tainted = byInstance(nodes.filter((node) => scaledDownAt(node) && !isDrained(node)));
+  const serving = groups.flatMap(({ name, warmPool, instances }) =>
+    instances.filter((each) => warmPool && isInService(each) && tainted.has(each.id)).map(({ id }) => ({ id, name })),
+  );
+  const machines = await rt.cloud.machines.many(serving.map(({ id }) => id));
+  for (const { id, name } of serving) {
+    const [node, startedAt = 0] = [tainted.get(id), machines.get(id)?.startedAt];
+    if (!node || startedAt <= scaledDownAt(node) || (await ourHooks(rt, name)).length === 0) continue;
+    const undo = restore(scaledDownAt(node));
+    const restored = await editNode(rt.cluster.nodes, node, (seen) => (isDrained(seen) ? undefined : undo(seen)));
+    const log = rt.log.with({ instanceId: id, group: name, node: node.name });
+    if (restored && !isScaledDown(restored)) reportRestored({ ...rt, log }, node, restored);
   }
 }
 

@@ -133,7 +133,7 @@ export class Action {
 
   /** False if someone else had ended it. */
   async complete(result: HookResult): Promise<boolean> {
-    if (this.isAmbiguous) await this.beat();
+    if (this.sharesAddress) await this.endIfMovedOn();
     let completed = false;
     for (const hook of [...this.open]) {
       if (await this.rt.cloud.hooks.complete(hook.address, result)) completed = true;
@@ -142,9 +142,18 @@ export class Action {
     return completed;
   }
 
-  /** A warm-up and the launch into service wait on the same hook, and without a token they have the same address. */
-  private get isAmbiguous(): boolean {
-    return WORK[this.work].task === "warm-up" && this.open.some(({ address }) => !address.token);
+  /**
+   * Another wait on the same hook can follow within seconds, and without a token it has the same address: the launch
+   * into service after a warm-up, and the termination of an instance that has just entered the pool.
+   */
+  private get sharesAddress(): boolean {
+    const { task, needsReuse } = WORK[this.work];
+    return (task === "warm-up" || !!needsReuse) && this.open.some(({ address }) => !address.token);
+  }
+
+  private async endIfMovedOn(): Promise<void> {
+    const [member] = await this.rt.cloud.groups.members([this.instance.id]);
+    if (member?.state !== this.instance.state) this.open = [];
   }
 
   private async sendBeats(): Promise<void> {
@@ -153,12 +162,8 @@ export class Action {
     const hooks = this.open;
     const alive = await Promise.all(hooks.map(({ address }) => cloud.hooks.heartbeat(address)));
     this.open = this.open.filter((hook) => alive[hooks.indexOf(hook)] !== false);
-    // Since its state was read, an instance may have entered the pool and been discarded, which waits on the same hook.
-    const mayBeNext = !this.provenAt && WORK[this.work].needsReuse && hooks.some(({ address }) => !address.token);
-    if (!this.ended && (this.isAmbiguous || mayBeNext)) {
-      const [member] = await cloud.groups.members([this.instance.id]);
-      if (member?.state !== this.instance.state) this.open = [];
-    }
+    // A drain harms no node that is terminated instead, so its later heartbeats are spared the call.
+    if (this.sharesAddress && (!this.provenAt || WORK[this.work].task === "warm-up")) await this.endIfMovedOn();
     this.provenAt = sentAt;
   }
 }

@@ -1,11 +1,15 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
+import { TO_BE_DELETED } from "../sandbox/autoscaler/planner.ts";
+import { TERMINATE_HOOK } from "../sandbox/aws/model.ts";
 import { launchFromPool } from "../sandbox/aws/transitions.ts";
 import { KINDS } from "../sandbox/memory/kinds.ts";
+import { withTaint } from "./happenings.ts";
+import { MEDDLING } from "./meddling.ts";
 import { stuck } from "./scenarios.ts";
 import { lasted, startStory } from "./story.ts";
 import { deploy } from "./workloads.ts";
-import { PERSON } from "./world.ts";
+import { AUTOSCALER, PERSON } from "./world.ts";
 
 describe("the gate after a new root volume", () => {
   it.each([
@@ -164,5 +168,62 @@ describe("a pod that its budget holds on a warming node", () => {
 
   it("runs on in a pool of running machines", async () => {
     expect((await warmedUp("Running")).map(({ signalledAt }) => signalledAt)).toEqual([undefined]);
+  });
+});
+
+describe("cluster-autoscaler's marks on a node that was never drained", () => {
+  const taintsOf = (node) => (node.spec.taints ?? []).map(({ key }) => key);
+  const scaledDown = (state: string) =>
+    startStory({
+      groups: [{ ...poolOf(state)[0], hooks: [TERMINATE_HOOK] }],
+      story: [{ at: 6 * SECOND, what: "autoscaler scales in" }],
+      faults: { eventLost: 1 },
+      calmAfter: HOUR,
+    });
+
+  it.each(["Stopped", "Hibernated"])("go once it has been %s in the pool and is back in service", async (state) => {
+    const story = await scaledDown(state);
+    const { world } = story;
+    await story.until(() => story.drains()[0]?.event);
+    const [action] = story.drains();
+    MEDDLING["person continues the hook"](world, action);
+    await story.until(() => world.aws.stateOf(action.instanceId) === `Warmed:${state}`);
+    world.aws.setDesired("group-1", 2);
+    await story.until(() => world.aws.stateOf(action.instanceId) === "InService");
+    expect(taintsOf(world.nodeOf(action.instanceId))).toContain(TO_BE_DELETED);
+
+    await story.pass(MINUTE);
+    expect(taintsOf(world.nodeOf(action.instanceId))).not.toContain(TO_BE_DELETED);
+    expect(world.nodeOf(action.instanceId).spec.unschedulable).toBeFalsy();
+  });
+
+  it("stay while it is removing the node", async () => {
+    const story = await startStory({ groups: poolOf("Stopped"), story: [] });
+    const { world, instances } = story;
+    const node = world.nodeOf(instances[0]);
+    const taints = withTaint(node, TO_BE_DELETED, "NoSchedule", `${Math.floor(story.now() / SECOND)}`);
+    world.patchNode(AUTOSCALER, node, { spec: { unschedulable: true, taints } });
+    await story.pass(5 * MINUTE);
+    expect(taintsOf(world.nodeOf(instances[0]))).toContain(TO_BE_DELETED);
+  });
+});
+
+describe("a drain into the pool that has no token", () => {
+  it("does not answer the instance's next wait on the same hook", async () => {
+    const story = await startStory({ groups: poolOf("Running"), faults: { eventLost: 1 }, calmAfter: HOUR });
+    const { aws } = story.world;
+    await story.until(() => story.drains()[0]);
+    const [first] = story.drains();
+    // The answer arrives but its reply is lost, and so is every try until the pool has shed the instance.
+    story.lambda.onAwsCall = (action) => {
+      if (action !== "autoscaling:CompleteLifecycleAction" || story.drains()[1]) return;
+      if (!first.endedAt) MEDDLING["person continues the hook"](story.world, first);
+      aws.setWarmPool("group-1", { maxPrepared: 0 });
+      throw new Error("socket hang up");
+    };
+    await story.until(() => story.drains()[1]);
+    await story.pass(10 * SECOND);
+    expect(story.drains()[1].endedAt).toBeUndefined();
+    await story.finish();
   });
 });
