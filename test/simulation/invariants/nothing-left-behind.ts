@@ -1,5 +1,5 @@
-import { HOUR, MINUTE } from "../../../src/base/clock.ts";
-import { CANDIDATE } from "../../sandbox/autoscaler/planner.ts";
+import { HOUR, MINUTE, SECOND } from "../../../src/base/clock.ts";
+import { CANDIDATE, TO_BE_DELETED, taintOf } from "../../sandbox/autoscaler/planner.ts";
 import { KINDS } from "../../sandbox/memory/kinds.ts";
 import { AUTOSCALER, DRAINER, instanceOf } from "../world.ts";
 import { HASH, instanceUnder, isLeaving } from "./pods.ts";
@@ -30,6 +30,8 @@ export function leftOver(truth: Truth): string | undefined {
     const { name, uid } = node.metadata;
     const state = aws.stateOf(id);
     const authors = truth.authors.get(uid);
+    // A scale-down that began after the node's return is the autoscaler's to finish or take back.
+    const isScaledDownAnew = Number(taintOf(node, TO_BE_DELETED)?.value) * SECOND > (truth.stoppedGoingAt.get(id) ?? 0);
     for (const [mark, author] of authors) {
       if (author === DRAINER.username && mark === "cordon" && aws.machine(id).state === "terminated") {
         return `the drained Node ${name}, whose machine is gone`;
@@ -37,7 +39,7 @@ export function leftOver(truth: Truth): string | undefined {
       if (state !== "InService" && state !== "Standby") continue;
       const serves = hasNotice(id) && /PreferNoSchedule|node-drainer\//.test(mark);
       if (author === DRAINER.username && !serves) return `the ${mark} on ${name}, which is ${state}`;
-      if (author === AUTOSCALER.username && truth.drained.has(uid) && !mark.includes(CANDIDATE))
+      if (author === AUTOSCALER.username && truth.drained.has(uid) && !mark.includes(CANDIDATE) && !isScaledDownAnew)
         return `the autoscaler's ${mark} on ${name}, which is back in service`;
     }
   }
