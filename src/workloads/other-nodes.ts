@@ -19,6 +19,9 @@ export const FRESH_MS = 5 * SECOND;
 /** So few can well go together, as in one zone or one Spot pool. */
 const FEW_HOSTS = 2;
 
+const idsOnTheirWayOut = (instances: readonly Instance[] = []): string[] =>
+  instances.filter((each) => !stateOf(each).counts && !stateOf(each).staying).map(({ id }) => id);
+
 /** What a workload's standing needs to know of the other nodes: which leave, which are unsound, and whether any stays. */
 export class OtherNodes {
   /** As of the last look. */
@@ -37,11 +40,17 @@ export class OtherNodes {
   async hasRoom({ node, group }: Pick<Viewpoint, "node" | "group">, gone: readonly string[] = []): Promise<boolean> {
     // For `plan`, the look ahead says whether the pods have room, on the nodes that it is asked to assume.
     if (!this.evicts || (this.isGroupFresh && group && hasOthers(group, node.instanceId))) return true;
-    // The node of an instance that is on its way out of the group may not have been cordoned yet.
-    const going = group?.instances.filter((each) => !stateOf(each).counts && !stateOf(each).staying) ?? [];
+    const going = [...gone, ...idsOnTheirWayOut(group?.instances)];
     return this.reads.common(`room ${node.name} ${gone}`, FRESH_MS, () =>
-      nodeStaysOrComes(this.reader, node.instanceId, [...gone, ...going.map(({ id }) => id)]),
+      nodeStaysOrComes(this.reader, node.instanceId, (ids) => this.anyStays(ids.filter((id) => !going.includes(id)))),
     );
+  }
+
+  /** The node of an instance that is on its way out may not have been cordoned yet, and never is if it goes undrained. */
+  private async anyStays(ids: string[]): Promise<boolean> {
+    if (this.isGroupFresh || ids.length === 0 || ids.length > FEW_HOSTS || ids.includes("")) return ids.length > 0;
+    const members = await this.reads.ifAtHand(`hosts ${ids}`, MINUTE / 2, () => this.reader.cloud.groups.members(ids));
+    return idsOnTheirWayOut(members).length < ids.length;
   }
 
   /** The marks of the other nodes that are being drained. */

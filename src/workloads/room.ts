@@ -18,14 +18,16 @@ export const hasOthers = (group: Group, instanceId: string | undefined): boolean
 export async function nodeStaysOrComes(
   { clock, cloud, cluster, settings }: Reader,
   instanceId: string | undefined,
-  gone: readonly string[],
+  anyStays: (instanceIds: string[]) => Promise<boolean>,
 ): Promise<boolean> {
   const { nodes, more } = await cluster.peers.someSchedulableNodes();
-  const others = nodes.filter(
+  const open = nodes.filter(
     (node) =>
-      node.instanceId !== instanceId && !isKubeletDead(node, clock.now()) && !gone.includes(node.instanceId ?? ""),
+      node.instanceId !== instanceId &&
+      !isKubeletDead(node, clock.now()) &&
+      !node.taints.some(({ key }) => RESERVED.test(key)),
   );
-  if (more || others.some(({ taints }) => !taints.some(({ key }) => RESERVED.test(key)))) return true;
+  if (more || (await anyStays(open.map((node) => node.instanceId ?? "")))) return true;
   return cloud.groups.ofCluster(settings.clusterName).then(
     (groups) => groups.some((group) => hasOthers(group, instanceId)),
     () => true,
